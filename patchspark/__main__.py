@@ -1,0 +1,7 @@
+"""`python -m patchspark`."""
+
+import sys
+
+from patchspark.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,32 @@
+"""What a verb provides."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from patchspark.cli.parser import Arguments, Parser
+
+
+@dataclass(frozen=True)
+class Reply:
+    summary: Mapping[str, Any]
+    """Printed under `--json`."""
+    text: str
+    """Printed otherwise."""
+    status: int = 0
+
+
+@dataclass(frozen=True)
+class Verb:
+    name: str
+    summary: str
+    example: str
+    configure: Callable[[Parser], None]
+    run: Callable[[Arguments], Reply]
+    """Reaches its workflow as `patchspark.NAME`, so that nothing heavy loads for `--help`."""
+
+    def parser(self) -> Parser:
+        parser = Parser(self.name, self.summary, self.example)
+        self.configure(parser)
+        parser.add_common()
+        return parser

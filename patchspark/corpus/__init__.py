@@ -1,0 +1,1 @@
+"""The stored collection: a Delta table of original image bytes."""

@@ -1,0 +1,61 @@
+"""Turns the user's choice into a running engine."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+from threadpoolctl import threadpool_limits
+
+from patchspark.engines.base import Engine
+from patchspark.engines.threads import ThreadsEngine
+from patchspark.errors import InputError
+from patchspark.options.engine import EngineOptions
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+logger = logging.getLogger(__name__)
+
+EngineLike: TypeAlias = Union[str, EngineOptions, "SparkSession", Engine, None]
+"""`"spark"`, `"threads"`, options, or a session or engine of the caller's, which stays running."""
+
+
+@contextmanager
+def start_engine(choice: EngineLike) -> Iterator[Engine]:
+    if choice is None or isinstance(choice, str):
+        choice = EngineOptions(engine=choice)
+    if isinstance(choice, EngineOptions):
+        with threadpool_limits(choice.cores), _start(choice) as engine:
+            yield engine
+    elif isinstance(choice, Engine):
+        yield choice
+    else:
+        from patchspark.engines.spark import SparkEngine
+
+        yield SparkEngine(choice)
+
+
+@contextmanager
+def _start(options: EngineOptions) -> Iterator[Engine]:
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if options.engine == "threads":
+        yield ThreadsEngine(options.cores)
+    elif submitted or _has_java():
+        from patchspark.engines.session import spark_session
+        from patchspark.engines.spark import SparkEngine
+
+        with spark_session(options, submitted=submitted) as session:
+            yield SparkEngine(session)
+    elif options.engine or options.master:
+        raise InputError("Spark needs Java 17 or later: install it, or use --engine threads")
+    else:
+        logger.warning("Java was not found, so this runs on the threads engine instead of Spark.")
+        yield ThreadsEngine(options.cores)
+
+
+def _has_java() -> bool:
+    home = os.environ.get("JAVA_HOME")
+    return bool(shutil.which("java", path=os.path.join(home, "bin") if home else None))

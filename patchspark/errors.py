@@ -1,0 +1,13 @@
+"""Failures that patchspark can explain in one line."""
+
+
+class PatchsparkError(Exception):
+    """A failure whose message names the cause. The command exits with status 1."""
+
+
+class InputError(PatchsparkError, ValueError):
+    """Bad input or options; the message names the cause and the fix. Exit status 2."""
+
+
+class DamagedCorpusError(PatchsparkError):
+    """A file of the corpus is missing or does not hold the bytes that were stored."""

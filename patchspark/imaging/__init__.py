@@ -1,0 +1,1 @@
+"""From bytes to pixels and back, and how alike two pictures are."""

@@ -1,0 +1,66 @@
+"""Declares an option once: its default, its help, and the values that it accepts."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import Field, dataclass, field, fields
+from typing import Any
+
+from patchspark.errors import InputError
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What the command line and the validation know of one option."""
+
+    help: str
+    metavar: str | None = None
+    flag: str | None = None
+    """The flag, where it is not the field's name with dashes."""
+    parse: Callable[[str], Any] | None = None
+    """Reads one typed value, where the field's own type cannot."""
+    choices: Collection[str] | None = None
+    minimum: float | None = None
+    above: float | None = None
+    maximum: float | None = None
+    several: bool = False
+    """For a tuple field: one flag takes several values, as well as being repeatable."""
+
+
+def option(default: Any, help: str, **spec: Any) -> Any:
+    """A dataclass field that is also a flag. `spec` holds the other fields of `Spec`."""
+    return field(default=default, metadata={"spec": Spec(help, **spec)})
+
+
+def flag_of(declared: Field[Any]) -> str:
+    return declared.metadata["spec"].flag or "--" + declared.name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The base of every option group: a value outside its `Spec` is refused at construction."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            if isinstance(declared.default, tuple):
+                value = (value,) if isinstance(value, str) else tuple(value)
+                object.__setattr__(self, declared.name, value)
+            if "spec" in declared.metadata and value is not None:
+                for item in value if isinstance(value, tuple) else (value,):
+                    _check(item, declared.metadata["spec"], flag_of(declared))
+
+
+def _check(value: Any, spec: Spec, flag: str) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        wanted = "a finite number"
+    elif spec.choices is not None and value not in spec.choices:
+        wanted = "one of " + ", ".join(spec.choices)
+    elif spec.minimum is not None and value < spec.minimum:
+        wanted = f"at least {spec.minimum:,}"
+    elif spec.above is not None and value <= spec.above:
+        wanted = f"above {spec.above:,}"
+    elif spec.maximum is not None and value > spec.maximum:
+        wanted = f"at most {spec.maximum:,}"
+    else:
+        return
+    raise InputError(f"{flag} must be {wanted}, not {value!r}")

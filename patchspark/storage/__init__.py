@@ -1,0 +1,1 @@
+"""Files and folders, on local disk or HDFS."""

@@ -1,0 +1,138 @@
+"""One name for a file or folder that means the same on the driver and on every executor."""
+
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any
+from urllib.parse import quote, unquote, urlsplit
+
+import fsspec
+
+from patchspark.errors import InputError
+
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """An absolute path, and the HDFS service that holds it (empty for local disk).
+
+    The path is literal: no character in it is a wildcard or an escape.
+    """
+
+    service: str
+    path: str
+
+    @classmethod
+    def of(cls, name: "PathLike") -> "Location":
+        """Resolve a local path, a `file://` URI or an `hdfs://` URI."""
+        if isinstance(name, Location):
+            return name
+        text = os.fspath(name)
+        if not text:
+            raise InputError("a path is empty: name a file or folder")
+        match = _URI.fullmatch(text)
+        if not match:
+            return cls("", os.path.abspath(os.path.expanduser(text)))
+        scheme, authority, path = match[1].lower(), match[2], match[3]
+        if scheme == "file":
+            return cls("", os.path.abspath(unquote(path)))
+        if scheme == "hdfs":
+            return cls(f"hdfs://{authority}", posixpath.normpath(path or "/"))
+        raise InputError(f"{text}: {scheme}:// is not supported; use a local path or hdfs://")
+
+    def __str__(self) -> str:
+        return self.service + self.path
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.service, posixpath.join(self.path, name))
+
+    @property
+    def uri(self) -> str:
+        """The percent-encoded URI, for libraries that take one."""
+        return (self.service or "file://") + quote(self.path)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.service
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.service, posixpath.dirname(self.path))
+
+    @property
+    def filesystem(self) -> Any:
+        """The fsspec file system that holds this location."""
+        if self.is_local:
+            return fsspec.filesystem("file")
+        from patchspark.storage.hdfs import LiteralHdfs
+
+        service = urlsplit(self.service)
+        return LiteralHdfs(service.hostname, service.port)
+
+    def exists(self) -> bool:
+        return bool(self.filesystem.exists(self.path))
+
+    def is_folder(self) -> bool:
+        return bool(self.filesystem.isdir(self.path))
+
+    def children(self) -> list["Location"]:
+        """What the folder holds, sorted; nothing if it does not exist."""
+        if not self.is_folder():
+            return []
+        paths = self.filesystem.ls(self.path, detail=False)
+        return sorted(Location(self.service, path) for path in paths)
+
+    def open(self) -> IO[bytes]:
+        return self.filesystem.open(self.path, "rb")
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+    @contextmanager
+    def create(self) -> Iterator[IO[bytes]]:
+        """Write the file, which appears whole when the block ends, or not at all."""
+        self.parent.make_folder()
+        draft = self.parent / f".{uuid.uuid4().hex}.draft"
+        try:
+            with self.filesystem.open(draft.path, "wb") as stream:
+                yield stream
+            draft.move_to(self)
+        except BaseException:
+            draft.remove()
+            raise
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.create() as stream:
+            stream.write(content)
+
+    def make_folder(self) -> None:
+        self.filesystem.makedirs(self.path, exist_ok=True)
+
+    def move_to(self, target: "Location") -> None:
+        """Rename this file in one step, replacing a file at `target`."""
+        target.parent.make_folder()
+        if self.is_local:
+            os.replace(self.path, target.path)
+        else:
+            self.filesystem.mv(self.path, target.path, overwrite=True)
+
+    def remove(self) -> None:
+        """Delete the file, or the folder and all below it, if it is there."""
+        with suppress(FileNotFoundError):
+            if self.is_local and not self.is_folder():
+                os.remove(self.path)
+            else:
+                self.filesystem.rm(self.path, recursive=True)
+
+
+PathLike = str | os.PathLike[str] | Location

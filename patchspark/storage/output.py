@@ -1,0 +1,101 @@
+"""An output folder that never looks finished before it is, and never loses a user's files."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from patchspark.errors import InputError
+from patchspark.storage.location import Location, PathLike
+from patchspark.storage.walk import walk
+
+RUN_FILE = "run.json"
+RUN_FORMAT = 1
+_WORK_FOLDER = ".patchspark-unfinished"
+
+
+class Output:
+    """Claims a folder at once, stages files out of sight, and publishes them in `finish`.
+
+    Nothing is written until the first file is. `inputs` are files that the run reads, which it
+    must not replace even when `overwrite` is set.
+    """
+
+    def __init__(
+        self, folder: PathLike, *, overwrite: bool = False, inputs: Iterable[Location] = ()
+    ) -> None:
+        self.folder = Location.of(folder)
+        self._work = self.folder / _WORK_FOLDER
+        self._staging = self._work / "files"
+        self._journal = self._work / "publishing.json"
+        self._inputs = set(inputs)
+        self._check_free(overwrite)
+        self._staging.remove()
+
+    def file(self, name: str) -> Location:
+        """Where to write the file that will be published as `name`, a path below the folder."""
+        target = self.folder / name
+        if target in self._inputs:
+            raise InputError(f"the output would replace its own input {target}: use another folder")
+        if target.is_folder():
+            raise InputError(f"{target} is a folder, not a result: use another output folder")
+        return self._staging / name
+
+    def checkpoints(self, settings: Mapping[str, Any]) -> Location:
+        """A folder that outlives a killed run, and is found again only under equal `settings`."""
+        key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
+        return self._work / "checkpoints" / key.hexdigest()[:32]
+
+    def finish(self, verb: str, record: Mapping[str, Any]) -> None:
+        """Publish the staged files in place of the earlier result's, then write `run.json`."""
+        staged = list(walk(self._staging))
+        names = [found.relative for found in staged]
+        earlier = _listed_files(self.folder / RUN_FILE) | _listed_files(self._journal)
+        # The journal tells the next run which files are ours if this one dies while moving them.
+        self._journal.write_bytes(_run_bytes({"files": sorted({*names, *earlier})}))
+        (self.folder / RUN_FILE).remove()
+        for found in staged:
+            found.location.move_to(self.folder / found.relative)
+        for name in earlier.difference(names):
+            stale = self.folder / name
+            if stale not in self._inputs and not stale.is_folder():
+                stale.remove()
+        (self.folder / RUN_FILE).write_bytes(_run_bytes({"verb": verb, **record, "files": names}))
+        self._work.remove()
+
+    def _check_free(self, overwrite: bool) -> None:
+        existing = self.folder
+        while not existing.exists():
+            existing = existing.parent
+        if not existing.is_folder():
+            raise InputError(f"{existing} is a file: the output must be a folder")
+        ours = {name.split("/")[0] for name in _listed_files(self._journal)} | {_WORK_FOLDER}
+        if not overwrite and any(child.name not in ours for child in self.folder.children()):
+            raise InputError(f"{self.folder} is not empty: use another folder, or --overwrite")
+
+
+def read_run(folder: PathLike) -> dict[str, Any]:
+    """The `run.json` of a finished result."""
+    file = Location.of(folder) / RUN_FILE
+    try:
+        run = json.loads(file.read_bytes())
+        version = run["patchspark_format"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{file.parent} does not hold a finished patchspark result") from None
+    if version > RUN_FORMAT:
+        raise InputError(f"{file} has format {version}, from a newer patchspark: upgrade")
+    return dict(run)
+
+
+def _run_bytes(record: Mapping[str, Any]) -> bytes:
+    return json.dumps({"patchspark_format": RUN_FORMAT, **record}, indent=2, default=str).encode()
+
+
+def _listed_files(file: Location) -> set[str]:
+    """The files that a record of ours lists. Anyone else's file lists none."""
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        record = json.loads(file.read_bytes())
+        if record["patchspark_format"]:
+            return {name for name in record["files"] if not {"", ".."} & set(name.split("/"))}
+    return set()
