@@ -1,6 +1,7 @@
 """One version of a corpus, as its Delta log describes it."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 import numpy as np
@@ -43,10 +44,23 @@ class Corpus:
         return table.append_column("row", pa.array(np.concatenate([np.arange(n) for n in sizes])))
 
 
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}") for glob in globs)
+
+
 def select(uri: PathLike, subset: Subset) -> Selection:
     """The images of the corpus at `uri` that `subset` names. An empty choice is refused."""
     corpus = Corpus.open(uri, subset.corpus_version)
     selection = Selection(corpus.location, corpus.version, corpus.catalog())
+    sources = selection.catalog["source"].to_pylist()
+    wanted = [
+        (not subset.include or _matches(name, subset.include))
+        and not _matches(name, subset.exclude)
+        for name in sources
+    ]
+    if not any(wanted):
+        raise InputError("no image of the corpus matches --include and --exclude")
+    selection = selection.take(np.flatnonzero(wanted))
     if subset.images is not None:
         selection = selection.take(selection.shuffled(subset.seed)[: subset.images])
     return selection
