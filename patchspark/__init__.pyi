@@ -3,7 +3,12 @@ from .errors import InputError as InputError
 from .errors import PatchsparkError as PatchsparkError
 from .options.engine import EngineOptions as EngineOptions
 from .options.ingest import IngestOptions as IngestOptions
+from .options.restore import DenoiseOptions as DenoiseOptions
+from .options.restore import UpscaleOptions as UpscaleOptions
 from .options.subset import Subset as Subset
+from .restore.prior import Prior as Prior
+from .workflows.denoise import denoise as denoise
 from .workflows.ingest import ingest as ingest
+from .workflows.upscale import upscale as upscale
 
 __version__: str

@@ -1,0 +1,97 @@
+"""`upscale` and `denoise`."""
+
+from typing import TYPE_CHECKING, Any
+
+import patchspark
+from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.verb import Reply, Verb
+from patchspark.options.engine import EngineOptions
+from patchspark.options.fields import Options
+from patchspark.options.restore import DenoiseOptions, UpscaleOptions
+from patchspark.options.subset import Subset
+
+if TYPE_CHECKING:
+    from patchspark.restore.results import Restoration
+
+
+def _configure_upscale(parser: Parser) -> None:
+    parser.add_argument("--factor", type=int, metavar="N", help="enlarge by 2, 3 or 4")
+    parser.needed.append("factor")
+    _configure(parser, UpscaleOptions)
+
+
+def _configure_denoise(parser: Parser) -> None:
+    parser.add_argument(
+        "--noise",
+        type=float,
+        metavar="SIGMA",
+        help="the noise's standard deviation, from 0 to 255 (default: estimated for each image)",
+    )
+    _configure(parser, DenoiseOptions)
+
+
+def _configure(parser: Parser, options: type[Options]) -> None:
+    parser.add_inputs("IMAGE", "the images to restore: files or folders")
+    parser.add_output()
+    parser.add_corpus(needed=False)
+    parser.add_argument("--save-prior", metavar="FILE", help="keep the prior learnt from --corpus")
+    parser.add_argument("--prior", metavar="FILE", help="use a saved prior instead of a corpus")
+    parser.add_argument(
+        "--truth", metavar="PATH", help="score against this original, or a folder of the same names"
+    )
+    parser.add_options(options, "learning")
+    parser.add_options(Subset, "corpus subset")
+
+
+def _upscale(arguments: Arguments) -> Reply:
+    settings = _settings(arguments, UpscaleOptions)
+    result = patchspark.upscale(arguments.inputs, factor=arguments.factor, **settings)
+    return _reply(result, "Upscaled", "bicubic", arguments.output)
+
+
+def _denoise(arguments: Arguments) -> Reply:
+    settings = _settings(arguments, DenoiseOptions)
+    result = patchspark.denoise(arguments.inputs, noise=arguments.noise, **settings)
+    return _reply(result, "Denoised", "noisy", arguments.output)
+
+
+def _settings(arguments: Arguments, options: type[Options]) -> dict[str, Any]:
+    paths = ("corpus", "prior", "save_prior", "truth", "output")
+    return {name: getattr(arguments, name) for name in paths} | {
+        "overwrite": bool(arguments.overwrite),
+        "options": arguments.build(options),
+        "subset": arguments.build(Subset),
+        "engine": arguments.build(EngineOptions),
+    }
+
+
+def _reply(result: "Restoration", action: str, baseline: str, output: str) -> Reply:
+    summary, count = result.summary, len(result.images)
+    lines = [f"{action} {count:,} image{'' if count == 1 else 's'} into {output}; see report.html."]
+    if levels := sorted(image.noise for image in result.images if image.noise is not None):
+        extremes = dict.fromkeys(f"{level:.1f}" for level in (levels[0], levels[-1]))
+        lines.append(f"Noise level: {' to '.join(extremes)}.")
+    if "psnr" in summary:
+        lines.append(
+            f"PSNR {summary['psnr']:.2f} dB, SSIM {summary['ssim']:.3f}"
+            f" ({baseline}: {summary['baseline_psnr']:.2f} dB, {summary['baseline_ssim']:.3f})."
+        )
+    return Reply(summary, "\n".join(lines))
+
+
+VERBS = [
+    Verb(
+        "upscale",
+        "Enlarge images with detail learnt from a corpus.",
+        "patchspark upscale small.png --factor 3 --corpus corpus --save-prior x3.npz --output big",
+        _configure_upscale,
+        _upscale,
+    ),
+    Verb(
+        "denoise",
+        "Remove noise from images with statistics learnt from a corpus.",
+        "patchspark denoise noisy.png --corpus corpus --save-prior clean.npz --output denoised",
+        _configure_denoise,
+        _denoise,
+    ),
+]

@@ -1,0 +1,1 @@
+"""Example-based restoration: priors summed over a corpus, and the restorers that use them."""
