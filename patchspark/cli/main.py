@@ -17,6 +17,7 @@ from patchspark.errors import InputError, PatchsparkError
 _MODULES: list[str] = [
     "corpus",
     "restore",
+    "aspect",
 ]
 
 _EXTRAS = {"torch": "aspect", "torchvision": "aspect", "timm": "aspect", "petastorm": "aspect"}

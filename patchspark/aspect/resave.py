@@ -1,0 +1,88 @@
+"""Gives an image file a new shape, and changes nothing else about it that can be kept."""
+
+import io
+from typing import Any
+
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
+
+from patchspark.imaging.decode import MAX_PIXELS, UnreadableImageError, open_image
+
+_TURNED_SIDEWAYS = (5, 6, 7, 8)
+_KEPT = ("icc_profile", "dpi", "xmp", "comment")
+_QUALITY = 95
+_TIFF_LAYOUT = frozenset(
+    (254, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325, 330)
+) | frozenset((338, 339, 347, 529, 530, 531, 532))
+"""The tags that say how a TIFF's samples are stored, which the writer must set afresh."""
+
+
+def stretched_size(width: int, height: int, ratio: float) -> tuple[int, int]:
+    """The side that was squashed grows and the other stays, so no detail is thrown away."""
+    return max(width, round(height * ratio)), max(height, round(width / ratio))
+
+
+def has_several_frames(content: bytes) -> bool:
+    """Whether it is an animation or has pages. A camera's extra previews do not count."""
+    image = open_image(content)
+    return image.format != "MPO" and getattr(image, "n_frames", 1) > 1
+
+
+def reshape(content: bytes, ratio: float) -> bytes:
+    """The same format, colour mode and metadata, with this ratio when shown upright."""
+    image = open_image(content)
+    image.load()
+    exif = image.getexif()
+    sideways = exif.get(ExifTags.Base.Orientation) in _TURNED_SIDEWAYS
+    size = stretched_size(*image.size, 1 / ratio if sideways else ratio)
+    if size[0] * size[1] > MAX_PIXELS:
+        raise UnreadableImageError(f"restored, it would pass {MAX_PIXELS // 10**6} megapixels")
+    settings = {name: image.info[name] for name in _KEPT if image.info.get(name)}
+    settings |= _format_settings(image, content)
+    if exif:
+        settings["exif"] = _resized_exif(exif, size)
+    saved = io.BytesIO()
+    resized = _smooth(image).resize(size, Image.Resampling.LANCZOS)
+    resized.save(saved, "JPEG" if image.format == "MPO" else image.format, **settings)
+    return saved.getvalue()
+
+
+def _smooth(image: Image.Image) -> Image.Image:
+    """Palette indices, single bits and a transparent colour key cannot be interpolated."""
+    if image.mode in ("P", "PA") or ("transparency" in image.info and image.mode in ("L", "RGB")):
+        grey = image.mode == "L"
+        return image.convert("LA" if grey else "RGBA" if image.has_transparency_data else "RGB")
+    return image.convert("L") if image.mode == "1" else image
+
+
+def _resized_exif(exif: Image.Exif, size: tuple[int, int]) -> bytes:
+    for tag in _TIFF_LAYOUT.intersection(exif):
+        del exif[tag]
+    camera = exif.get_ifd(ExifTags.IFD.Exif)
+    if ExifTags.Base.ExifImageWidth in camera:
+        camera[ExifTags.Base.ExifImageWidth], camera[ExifTags.Base.ExifImageHeight] = size
+    return exif.tobytes()
+
+
+def _format_settings(image: Image.Image, content: bytes) -> dict[str, Any]:
+    if isinstance(image, JpegImagePlugin.JpegImageFile):
+        return {
+            "quality": _QUALITY,
+            "subsampling": JpegImagePlugin.get_sampling(image),
+            "progressive": bool(image.info.get("progressive")),
+            "extra": b"".join(
+                _photoshop_segment(data) for name, data in image.applist if name == "APP13"
+            ),
+        }
+    if isinstance(image, PngImagePlugin.PngImageFile):
+        texts = PngImagePlugin.PngInfo()
+        for key, text in image.text.items():
+            texts.add_text(key, text)
+        return {"pnginfo": texts, "compress_level": 3}
+    if image.format == "TIFF":
+        return {"compression": "tiff_lzw" if image.info["compression"] != "raw" else "raw"}
+    return {"quality": _QUALITY, "lossless": image.format == "WEBP" and b"VP8L" in content[:4096]}
+
+
+def _photoshop_segment(data: bytes) -> bytes:
+    """APP13 holds IPTC captions, credits and keywords, which Pillow reads but does not write."""
+    return b"\xff\xed" + (len(data) + 2).to_bytes(2) + data

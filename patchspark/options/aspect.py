@@ -1,0 +1,104 @@
+"""The options of `aspect train`, `aspect evaluate` and `aspect restore`."""
+
+from dataclasses import dataclass, replace
+
+from patchspark.errors import InputError
+from patchspark.options.fields import Options, option
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long and how fast a network learns."""
+
+    epochs: int
+    learning_rate: float
+    batch_size: int
+
+
+PRESETS = {
+    "dinov2": Schedule(epochs=20, learning_rate=1e-3, batch_size=16),
+    "ms-vgg": Schedule(epochs=20, learning_rate=1e-2, batch_size=32),
+    "alexnet": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
+    "vgg16": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
+    "resnet101": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
+    "resnet18": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AspectNetwork(Options):
+    """Which network is trained."""
+
+    preset: str = option("dinov2", "the network", metavar="NAME", choices=tuple(PRESETS))
+    scales: int = option(
+        4, "ms-vgg: how many blocks are pooled, from conv5 down", metavar="N", minimum=2, maximum=5
+    )
+    grid: int = option(2, "ms-vgg: pool N x N regions", metavar="N", minimum=2, maximum=5)
+    spatial_pooling: bool = option(True, "ms-vgg: pool by region, not over the whole picture")
+    from_scratch: bool = option(False, "start from random weights, not pretrained ones")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        pooling = ("scales", "grid", "spatial_pooling")
+        changed = any(getattr(self, name) != getattr(AspectNetwork, name) for name in pooling)
+        if changed and self.preset != "ms-vgg":
+            raise InputError("--scales, --grid and --no-spatial-pooling need --preset ms-vgg")
+        if self.from_scratch and self.preset == "dinov2":
+            raise InputError("dinov2 adapts a pretrained backbone: drop --from-scratch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AspectSplits(Options):
+    """Which splits of an ingested VOCdevkit take part."""
+
+    split: tuple[str, ...] = option(
+        (),
+        "only images of these splits, such as trainval or 2007/test",
+        metavar="NAME",
+        several=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AspectTraining(AspectSplits):
+    """How a network is trained. What is left as None comes from its preset."""
+
+    ranks: int = option(1, "training processes, one for each GPU", metavar="N", minimum=1)
+    epochs: int | None = option(
+        None, "passes over the images (default: the preset's)", metavar="N", minimum=1
+    )
+    learning_rate: float | None = option(
+        None, "the highest learning rate (default: the preset's)", metavar="RATE", above=0
+    )
+    batch_size: int | None = option(
+        None, "images in a step, on each rank (default: the preset's)", metavar="N", minimum=2
+    )
+    held_out: float = option(
+        0.1,
+        "the share of images that is kept out of training, chosen by image id alone",
+        metavar="SHARE",
+        minimum=0,
+        maximum=0.9,
+    )
+
+    def schedule(self, preset: str) -> Schedule:
+        given = {name: getattr(self, name) for name in ("epochs", "learning_rate", "batch_size")}
+        return replace(PRESETS[preset], **{name: value for name, value in given.items() if value})
+
+
+@dataclass(frozen=True, kw_only=True)
+class AspectPrior(Options):
+    """What is assumed of a photo's shape before looking at it."""
+
+    ratios: str = option(
+        "camera",
+        "camera favours the shapes that cameras produce; any does not",
+        choices=("camera", "any"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AspectEvaluation(AspectPrior, AspectSplits):
+    """How a model is scored."""
+
+    views: int = option(4, "balanced crops of each image", metavar="N", minimum=1, maximum=64)
