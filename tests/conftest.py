@@ -29,6 +29,15 @@ def spark():
         yield session
 
 
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    """The base hdfs:// URI of a real NameNode and DataNode."""
+    from tests.services.hdfs import running_hdfs
+
+    with running_hdfs(tmp_path_factory.mktemp("hdfs")) as uri:
+        yield uri
+
+
 @pytest.fixture(params=["threads", "spark"])
 def engine(request):
     if request.param == "spark":

@@ -9,6 +9,7 @@ from typing import Any
 from patchspark.cli.parser import Arguments, Parser
 from patchspark.errors import InputError
 from patchspark.storage.location import Location
+from patchspark.storage.text import read_text
 
 
 def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -> None:
@@ -35,11 +36,7 @@ def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -
 
 def _read(name: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(Location.of(name).read_bytes().decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the config file {name}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8 text: save it as UTF-8") from None
+        return tomllib.loads(read_text(Location.of(name)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name} is not valid TOML: {error}") from None
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from typing import IO, Any
 from urllib.parse import quote, unquote, urlsplit
 
-import fsspec
-
 from patchspark.errors import InputError
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_HDFS_SERVICE = re.compile(r"[\w.-]*(:\d{1,5})?")
 
 
 @dataclass(frozen=True, order=True)
@@ -42,7 +41,9 @@ class Location:
         if scheme == "file":
             return cls("", os.path.abspath(unquote(path)))
         if scheme == "hdfs":
-            return cls(f"hdfs://{authority}", posixpath.normpath(path or "/"))
+            if not _HDFS_SERVICE.fullmatch(authority):
+                raise InputError(f"{text}: write an HDFS path as hdfs://HOST:PORT/PATH")
+            return cls(f"hdfs://{authority}", posixpath.normpath("/" + path.lstrip("/")))
         raise InputError(f"{text}: {scheme}:// is not supported; use a local path or hdfs://")
 
     def __str__(self) -> str:
@@ -72,27 +73,34 @@ class Location:
     def filesystem(self) -> Any:
         """The fsspec file system that holds this location."""
         if self.is_local:
-            return fsspec.filesystem("file")
+            from fsspec.implementations.local import LocalFileSystem
+
+            return LocalFileSystem()
         from patchspark.storage.hdfs import LiteralHdfs
 
         service = urlsplit(self.service)
         return LiteralHdfs(service.hostname, service.port)
 
     def exists(self) -> bool:
-        return bool(self.filesystem.exists(self.path))
+        return os.path.exists(self.path) if self.is_local else self.filesystem.exists(self.path)
 
     def is_folder(self) -> bool:
-        return bool(self.filesystem.isdir(self.path))
+        return os.path.isdir(self.path) if self.is_local else self.filesystem.isdir(self.path)
 
     def children(self) -> list["Location"]:
         """What the folder holds, sorted; nothing if it does not exist."""
+        return [self / name for name in sorted(self.names())]
+
+    def names(self) -> list[str]:
+        """The names of `children`, in no order."""
         if not self.is_folder():
             return []
-        paths = self.filesystem.ls(self.path, detail=False)
-        return sorted(Location(self.service, path) for path in paths)
+        if self.is_local:
+            return os.listdir(self.path)
+        return [posixpath.basename(path) for path in self.filesystem.ls(self.path, detail=False)]
 
     def open(self) -> IO[bytes]:
-        return self.filesystem.open(self.path, "rb")
+        return open(self.path, "rb") if self.is_local else self.filesystem.open(self.path, "rb")
 
     def read_bytes(self) -> bytes:
         with self.open() as stream:
@@ -104,19 +112,39 @@ class Location:
         self.parent.make_folder()
         draft = self.parent / f".{uuid.uuid4().hex}.draft"
         try:
-            with self.filesystem.open(draft.path, "wb") as stream:
+            with draft._open_for_writing() as stream:
                 yield stream
             draft.move_to(self)
         except BaseException:
             draft.remove()
             raise
 
+    @contextmanager
+    def create_durably(self) -> Iterator[IO[bytes]]:
+        """Write a new file in place. When the block ends it is on the disk, or else deleted."""
+        self.parent.make_folder()
+        try:
+            with self._open_for_writing() as stream:
+                yield stream
+                if self.is_local:
+                    stream.flush()
+                    os.fsync(stream.fileno())
+        except BaseException:
+            self.remove()
+            raise
+
+    def _open_for_writing(self) -> IO[bytes]:
+        return open(self.path, "wb") if self.is_local else self.filesystem.open(self.path, "wb")
+
     def write_bytes(self, content: bytes) -> None:
         with self.create() as stream:
             stream.write(content)
 
     def make_folder(self) -> None:
-        self.filesystem.makedirs(self.path, exist_ok=True)
+        if self.is_local:
+            os.makedirs(self.path, exist_ok=True)
+        else:
+            self.filesystem.makedirs(self.path, exist_ok=True)
 
     def move_to(self, target: "Location") -> None:
         """Rename this file in one step, replacing a file at `target`."""

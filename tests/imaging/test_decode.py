@@ -1,0 +1,254 @@
+import io
+import json
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+import tifffile
+from PIL import Image, ImageCms, ImageOps
+
+from patchspark.imaging.decode import (
+    Description,
+    UnreadableImageError,
+    decode,
+    read_picture,
+    to_float,
+    validate,
+)
+from patchspark.imaging.recognise import is_image
+from tests.pictures import photo
+
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+DEEP = np.random.default_rng(0).integers(0, 65536, (5, 7, 4), dtype=np.uint16)
+
+
+def saved(image, format, **settings):
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    buffer = io.BytesIO()
+    if format == "HEIF":
+        pillow_heif.from_pillow(image).save(buffer, **settings)
+    else:
+        image.save(buffer, format, **settings)
+    return buffer.getvalue()
+
+
+def tiff(samples, **settings):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, samples, **settings)
+    return buffer.getvalue()
+
+
+def png(width, height, depth, colour_type, rows=b"", clear=None):
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
+        + (b"" if clear is None else chunk(b"tRNS" + np.array(clear, ">u2").tobytes()))
+        + chunk(b"IDAT" + zlib.compress(rows))
+        + chunk(b"IEND")
+    )
+
+
+def deep_png(samples, clear=None):
+    height, width, channels = samples.shape
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
+    return png(width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[channels], rows, clear)
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags.tobytes()
+
+
+def reason_for_refusing(content):
+    with pytest.raises(UnreadableImageError) as quick:
+        validate(content)
+    with pytest.raises(UnreadableImageError):
+        decode(content)
+    return str(quick.value)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_is_applied_once(format, orientation):
+    stored = Image.fromarray(photo(0, 40, 60))
+    content = saved(
+        stored, format, exif=exif(orientation), quality=100 if format != "TIFF" else None
+    )
+    stored.info["exif"] = exif(orientation)
+    expected = np.asarray(ImageOps.exif_transpose(stored))
+    assert np.abs(decode(content).astype(int) - expected).mean() < 12
+    assert validate(content) == Description(format, *expected.shape[1::-1])
+
+
+def test_a_turned_heic_is_upright():
+    content = saved(photo(0, 64, 96), "HEIF", exif=exif(6), quality=95)
+    assert validate(content) == Description("HEIF", 64, 96)
+    assert np.abs(decode(content).astype(int) - np.rot90(photo(0, 64, 96), -1)).mean() < 12
+
+
+def test_a_broken_exif_block_does_not_cost_the_photo():
+    assert validate(saved(photo(0), "JPEG", exif=b"Exif\0\0nonsense")).width == 64
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
+def test_16_bit_grey_is_scaled(format):
+    ramp = np.linspace(0, 65535, 257).round().astype(np.uint16)[None]
+    pixels = to_float(decode(saved(ramp, format)))
+    np.testing.assert_allclose(pixels[0, :, 1], np.linspace(0, 1, 257), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("channels", "write"),
+    [
+        *((channels, deep_png) for channels in (1, 2, 3, 4)),
+        (3, lambda samples: tiff(samples, photometric="rgb")),
+        (3, lambda samples: tiff(samples, photometric="rgb", byteorder=">")),
+        (3, lambda samples: tiff(samples, photometric="rgb", compression="zlib")),
+        (4, lambda samples: tiff(samples, photometric="rgb", extrasamples=["unassalpha"])),
+        (3, lambda s: tiff(np.moveaxis(s, 2, 0), photometric="rgb", planarconfig="separate")),
+        (1, lambda samples: tiff(~samples[..., 0], photometric="miniswhite")),
+        (1, lambda samples: tiff(samples[..., 0] / 65535)),
+        (1, lambda samples: tiff(to_float(samples[..., 0]))),
+        (3, lambda samples: tiff(to_float(samples), photometric="rgb")),
+    ],
+)
+def test_deep_samples_keep_all_their_bits(channels, write):
+    picture = read_picture(write(DEEP[..., :channels]))
+    layers = [picture.colour] if picture.alpha is None else [picture.colour, picture.alpha]
+    np.testing.assert_array_equal(np.dstack(layers), DEEP[..., :channels])
+
+
+@pytest.mark.parametrize("value", [255.0, np.nan])
+def test_floats_of_unknown_scale_are_refused(value):
+    assert "0 to 1" in reason_for_refusing(tiff(np.full((4, 4), value, np.float32)))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_16_bit_clear_colour_is_matched_in_full(channels):
+    samples = np.repeat(np.array([[[0x1234], [0x1235]]], np.uint16), channels, axis=2)
+    assert decode(deep_png(samples, [0x1234] * channels))[0, :, 0].tolist() == [65535, 0x1235]
+
+
+def test_cmyk_red_is_red():
+    pixels = decode(saved(Image.new("CMYK", (16, 16), (0, 255, 255, 0)), "JPEG"))
+    np.testing.assert_allclose(pixels[8, 8], [255, 0, 0], atol=2)
+
+
+@pytest.mark.parametrize(
+    ("mode", "format"), [("RGBA", "PNG"), ("LA", "PNG"), ("P", "PNG"), ("P", "GIF"), ("L", "PNG")]
+)
+def test_hidden_colours_become_white(mode, format):
+    if "A" in mode:
+        image, settings = Image.new("RGBA", (4, 4), (9, 9, 9, 0)).convert(mode), {}
+    else:
+        image, settings = Image.new(mode, (4, 4), 0), {"transparency": 0}
+    assert (to_float(decode(saved(image, format, **settings))) == 1).all()
+
+
+def test_partial_alpha_is_blended():
+    pixels = to_float(decode(saved(Image.new("RGBA", (2, 300), (0, 255, 51, 102)), "PNG")))
+    np.testing.assert_allclose(pixels, np.broadcast_to([0.6, 1, 0.68], pixels.shape), atol=1e-4)
+
+
+@pytest.mark.parametrize("format", ["HEIF", "WEBP", "AVIF", "GIF", "BMP", "JPEG2000", "PPM"])
+def test_formats_are_known_by_content(format):
+    content = saved(photo(1, 64, 80), format)
+    assert is_image("no extension", lambda size: content[:size])
+    assert validate(content) == Description(format, 80, 64)
+    assert np.abs(decode(content).astype(int) - photo(1, 64, 80)).mean() < 15
+
+
+@pytest.mark.parametrize("format", ["GIF", "MPO", "WEBP", "TIFF", "PNG"])
+def test_the_first_frame_is_read(format):
+    red, blue = (Image.new("RGB", (16, 16), colour) for colour in ("red", "blue"))
+    content = saved(red, format, save_all=True, append_images=[blue])
+    np.testing.assert_allclose(to_float(decode(content))[8, 8], [1, 0, 0], atol=0.03)
+    assert validate(content).format == format.replace("MPO", "JPEG")
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_profile_is_honoured(deep):
+    red_and_blue_swapped = SRGB.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ")
+    profile = red_and_blue_swapped.replace(b"....", b"bXYZ")
+    if deep:
+        content = tiff(photo(2) * np.uint16(257), photometric="rgb", iccprofile=profile)
+    else:
+        content = saved(photo(2), "PNG", icc_profile=profile)
+    np.testing.assert_allclose(to_float(decode(content)) * 255, photo(2)[..., ::-1], atol=1.01)
+
+
+@pytest.mark.parametrize("profile", [SRGB, SRGB[:200]], ids=["srgb", "broken"])
+@pytest.mark.parametrize("channels", [slice(None), 0], ids=["colour", "grey"])
+def test_an_srgb_or_unusable_profile_changes_nothing(profile, channels):
+    pixels = photo(2)[..., channels]
+    colour = read_picture(saved(pixels, "PNG", icc_profile=profile)).colour
+    np.testing.assert_array_equal(colour, np.atleast_3d(pixels))
+
+
+def test_raw_files_are_never_read_as_their_thumbnail():
+    dng = tiff(photo(0), extratags=[(50706, "B", 4, b"\1\4\0\0")])
+    nef = io.BytesIO()
+    with tifffile.TiffWriter(nef) as writer:
+        writer.write(photo(0), subfiletype=1, subifds=1)
+        writer.write(DEEP[..., 0], photometric=32803)
+    plain = tiff(photo(0))
+    cr2 = plain[:8] + b"CR\2\0" + plain[12:]
+    for content in (dng, nef.getvalue(), cr2, b"\0\0\0\x18ftypcrx " + bytes(40)):
+        assert "RAW" in reason_for_refusing(content)
+
+
+def test_a_50_megapixel_photo_is_kept():
+    assert validate(saved(Image.new("L", (8660, 5774)), "JPEG")).width == 8660
+
+
+@pytest.mark.parametrize("side", [15_000, 60_000])
+def test_a_huge_image_is_refused_from_its_header(side):
+    assert "200 megapixels" in reason_for_refusing(png(side, side, 8, 2))
+
+
+@pytest.mark.parametrize(
+    ("format", "settings"),
+    [("JPEG", {}), ("JPEG", {"progressive": True})]
+    + [(format, {}) for format in ("PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF")],
+)
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.95])
+def test_part_of_a_file_is_refused(format, settings, share):
+    content = saved(photo(3, 96, 96), format, **settings)
+    assert decode(content).shape == (96, 96, 3)
+    assert reason_for_refusing(content[: int(len(content) * share)])
+
+
+def test_what_is_no_image_is_told_why():
+    assert "empty" in reason_for_refusing(b"")
+    assert "HTML" in reason_for_refusing(b"\n<!DOCTYPE html><p>Gone")
+    for text in (b"BMW service notes, second of May", b"P1 is the first priority"):
+        assert not is_image("notes.txt", lambda size, text=text: text[:size])
+
+
+def test_pngsuite_decodes_to_its_expected_pixels(shared_data):
+    files = sorted((shared_data / "pngsuite" / "png").glob("*.png"))
+    assert len(files) == 161
+    wrong = []
+    for file in files:
+        pixels = to_float(decode(file.read_bytes()))
+        listed = json.loads((file.parents[1] / "expected" / f"{file.stem}.json").read_text())
+        # The reference keeps 16 bits in the files with 16-bit alpha, and 8 in the rest.
+        white = 65535 if file.stem.endswith("a16") else 255
+        rgba = np.reshape(listed, (*pixels.shape[:2], 4)) / white
+        expected = 1 - rgba[..., 3:] * (1 - rgba[..., :3])
+        if np.abs(pixels - expected).max() > (1 / white if file.stem.endswith("16") else 1e-4):
+            wrong.append(file.name)
+    assert not wrong
+
+
+def test_the_eight_orientations_show_one_scene(shared_data):
+    files = sorted((shared_data / "exif-orientation").glob("*.jpg"))
+    first, *others = (to_float(decode(file.read_bytes())) for file in files)
+    assert len(others) == 7
+    assert all(np.abs(other - first).mean() < 0.02 for other in others)
