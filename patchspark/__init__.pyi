@@ -9,6 +9,8 @@ from .options.engine import EngineOptions as EngineOptions
 from .options.ingest import IngestOptions as IngestOptions
 from .options.restore import DenoiseOptions as DenoiseOptions
 from .options.restore import UpscaleOptions as UpscaleOptions
+from .options.search import QueryOptions as QueryOptions
+from .options.search import SearchOptions as SearchOptions
 from .options.subset import Subset as Subset
 from .restore.prior import Prior as Prior
 from .workflows.aspect_evaluate import evaluate_aspect as evaluate_aspect
@@ -16,6 +18,13 @@ from .workflows.aspect_restore import restore_aspect as restore_aspect
 from .workflows.aspect_train import train_aspect as train_aspect
 from .workflows.denoise import denoise as denoise
 from .workflows.ingest import ingest as ingest
+from .workflows.patches import feature_planes as feature_planes
+from .workflows.patches import fetch_patches as fetch_patches
+from .workflows.patches import search_patches as search_patches
+from .workflows.reconstruct import Reconstruction as Reconstruction
+from .workflows.reconstruct import reconstruct as reconstruct
+from .workflows.search import SearchResult as SearchResult
+from .workflows.search import search as search
 from .workflows.upscale import upscale as upscale
 
 __version__: str

@@ -16,6 +16,7 @@ from patchspark.errors import InputError, PatchsparkError
 # The modules of this package that define VERBS, in the order of the help page.
 _MODULES: list[str] = [
     "corpus",
+    "search",
     "restore",
     "aspect",
 ]

@@ -63,6 +63,13 @@ def list_inputs(images: ImagesLike) -> list[InputImage]:
     return list(listed.values())
 
 
+def one_input(image: ImageLike) -> InputImage:
+    listed = list_inputs(image)
+    if len(listed) > 1:
+        raise InputError(f"this takes one image, and {image} holds {len(listed):,}: name one")
+    return listed[0]
+
+
 def input_files(images: Sequence[InputImage]) -> list[Location]:
     return [image.origin for image in images if isinstance(image.origin, Location)]
 

@@ -1,0 +1,81 @@
+"""`search` and `reconstruct`."""
+
+from collections.abc import Collection
+from typing import Any
+
+import patchspark
+from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.verb import Reply, Verb
+from patchspark.options.engine import EngineOptions
+from patchspark.options.search import QueryOptions, SearchOptions
+from patchspark.options.subset import Subset
+
+
+def add_search_options(parser: Parser, skip: Collection[str] = ()) -> None:
+    """The options of every verb that searches a corpus into an output folder."""
+    parser.add_corpus()
+    parser.add_output()
+    parser.add_options(SearchOptions, "search", skip=skip)
+    parser.add_options(Subset, "part of the corpus", skip=skip)
+
+
+def search_keywords(arguments: Arguments) -> dict[str, Any]:
+    """What `add_search_options` added, as a workflow's keyword arguments."""
+    return {
+        "corpus": arguments.corpus,
+        "output": arguments.output,
+        "overwrite": bool(arguments.overwrite),
+        "options": arguments.build(SearchOptions),
+        "subset": arguments.build(Subset),
+        "engine": arguments.build(EngineOptions),
+    }
+
+
+def _configure_search(parser: Parser) -> None:
+    parser.add_inputs("QUERY", "an image, or a folder of images")
+    parser.add_options(QueryOptions, "query patches")
+    add_search_options(parser)
+
+
+def _search(arguments: Arguments) -> Reply:
+    keywords = {"patches": arguments.build(QueryOptions), **search_keywords(arguments)}
+    summary = patchspark.search(arguments.inputs, **keywords).summary
+    text = (
+        "{matches:,} matches for {queries:,} query patches, among {patches_searched:,} patches"
+        " of {images_searched:,} images, in {seconds[total]:.1f} s\n{report}"
+    )
+    return Reply(summary, text.format(**summary))
+
+
+def _configure_reconstruct(parser: Parser) -> None:
+    parser.add_argument("query", metavar="QUERY", help="the image to rebuild")
+    add_search_options(parser, skip=("k", "per_source"))
+
+
+def _reconstruct(arguments: Arguments) -> Reply:
+    keywords = search_keywords(arguments)
+    summary = patchspark.reconstruct(arguments.query, **keywords).summary
+    return Reply(summary, RECONSTRUCTED.format(**summary))
+
+
+RECONSTRUCTED = (
+    "Rebuilt from {images_used:,} images: {psnr:.2f} dB, SSIM {ssim:.3f}"
+    " (the low band alone: {low_band_psnr:.2f} dB, {low_band_ssim:.3f})\n{report}"
+)
+
+VERBS = [
+    Verb(
+        "search",
+        "Find the nearest corpus patches to patches of your images.",
+        "patchspark search cat.jpg --corpus corpus --output matches --patch-size 8 -k 10",
+        _configure_search,
+        _search,
+    ),
+    Verb(
+        "reconstruct",
+        "Rebuild a photo from patches of other photos.",
+        "patchspark reconstruct cat.jpg --corpus corpus --output rebuilt",
+        _configure_reconstruct,
+        _reconstruct,
+    ),
+]

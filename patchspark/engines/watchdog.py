@@ -1,0 +1,27 @@
+"""Bounds a step that might never return, such as a decoder or a user's function."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+
+from patchspark.engines.base import Result
+from patchspark.errors import PatchsparkError
+
+
+def within(seconds: float, step: Callable[[], Result], failure: str) -> Result:
+    """The step's result, or an error saying `failure`.
+
+    A thread cannot be stopped, so a stuck one is left behind until the process ends.
+    """
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(step())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    if not wait([outcome], min(seconds, threading.TIMEOUT_MAX)).done:
+        raise PatchsparkError(failure)
+    return outcome.result()

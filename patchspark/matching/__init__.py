@@ -1,0 +1,1 @@
+"""Nearest-patch search: features, queries, top-k tables, methods and their kernels."""

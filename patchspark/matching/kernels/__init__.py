@@ -1,0 +1,1 @@
+"""The compiled inner loops. They allocate nothing: callers pass in every array."""

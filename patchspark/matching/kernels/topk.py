@@ -1,0 +1,66 @@
+"""Sorted top-k tables. A match is a distance and a place, and is ordered by both."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from patchspark.matching.kernels.compiler import inline, kernel
+from patchspark.matching.kernels.system import shift_right
+
+SIDE_BITS = 18
+"""A place is `image << 36 | row << 18 | col`, so places sort as image, row, column."""
+
+NOWHERE = np.iinfo(np.int64).max
+"""The place of an empty slot. Its distance is the farthest that a match may be to enter."""
+
+
+class Table(NamedTuple):
+    """Each query's best matches, in order. Both arrays have shape (queries, k)."""
+
+    distances: np.ndarray
+    places: np.ndarray
+
+
+@inline
+def _precedes(distance: float, place: int, other_distance: float, other_place: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (place < other_place))
+
+
+@inline
+def offer(table: Table, query: int, distance: float, place: int) -> bool:
+    """Insert a match if it is among the query's best. Offering one twice changes nothing."""
+    distances, places = table.distances[query], table.places[query]
+    k = len(distances)
+    if not _precedes(distance, place, distances[k - 1], places[k - 1]):
+        return False
+    slot, count = 0, k
+    while count > 1:
+        half = count // 2
+        probe = slot + half - 1
+        slot += half * _precedes(distances[probe], places[probe], distance, place)
+        count -= half
+    if places[slot] == place:
+        return False
+    shift_right(distances, slot, k - 1 - slot)
+    shift_right(places, slot, k - 1 - slot)
+    distances[slot], places[slot] = distance, place
+    return True
+
+
+@kernel
+def merge(first: Table, second: Table, merged: Table) -> None:
+    """Fill `merged`, which starts empty, with the best distinct matches of two tables."""
+    for query in range(len(merged.places)):
+        i = j = 0
+        for slot in range(merged.places.shape[1]):
+            has_first = i < first.places.shape[1] and first.places[query, i] != NOWHERE
+            has_second = j < second.places.shape[1] and second.places[query, j] != NOWHERE
+            one = (first.distances[query, i], first.places[query, i]) if has_first else _NONE
+            two = (second.distances[query, j], second.places[query, j]) if has_second else _NONE
+            best = one if _precedes(one[0], one[1], two[0], two[1]) else two
+            merged.distances[query, slot], merged.places[query, slot] = best
+            i += one[1] == best[1]
+            j += two[1] == best[1]
+
+
+_NONE = (np.inf, NOWHERE)

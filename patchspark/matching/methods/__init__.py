@@ -1,0 +1,1 @@
+"""Search methods. Each is a `Searcher`; `choose.py` lists them."""

@@ -1,0 +1,179 @@
+"""A search as a fold: each image's patches go into top-k tables, and the tables merge."""
+
+import math
+import time
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from patchspark.corpus.reader import ImageRecord, Partition
+from patchspark.engines.base import Engine
+from patchspark.engines.fold import FoldTask
+from patchspark.errors import InputError
+from patchspark.matching.features import Feature
+from patchspark.matching.matches import Matches
+from patchspark.matching.methods.base import UNLIMITED, Allowance, Effort, Searcher
+from patchspark.matching.methods.choose import limits_of, searcher_for
+from patchspark.matching.queries import Queries
+from patchspark.matching.space import Space, searched_pixels
+from patchspark.matching.tiles import patch_count, tiles_of
+from patchspark.options.search import SearchOptions
+from patchspark.progress import Advance, track
+
+_PART_SECONDS = 4
+_MOST_PARTS_PER_WORKER = 64
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a scan did. It travels in the fold, so a retried task is counted once."""
+
+    images: int = 0
+    patches: int = 0
+    distances: int = 0
+    cut_short: frozenset[int] = frozenset()
+    """The numbers of the images on which the deadline struck."""
+    decode_seconds: float = 0.0
+    build_seconds: float = 0.0
+    """Features, and each method's tables. This and its neighbours are summed over all cores."""
+    search_seconds: float = 0.0
+    finished_at: float = 0.0
+    """When the last image was done, in seconds since the epoch."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        joined = {
+            "cut_short": self.cut_short | other.cut_short,
+            "finished_at": max(self.finished_at, other.finished_at),
+        }
+        counted = (f.name for f in fields(self) if f.name not in joined)
+        return Tally(**joined, **{n: getattr(self, n) + getattr(other, n) for n in counted})
+
+
+@dataclass(frozen=True)
+class Found:
+    matches: Matches
+    tally: Tally = field(default_factory=Tally)
+
+    def merge(self, other: "Found") -> "Found":
+        return Found(self.matches.merge(other.matches), self.tally + other.tally)
+
+
+class SearchFold:
+    """Searches images for one block of queries, and is the task that does so for a partition.
+
+    A partition starts from the best matches that this process has seen, so that only its first
+    is searched without thresholds. That is safe because a merge counts a repeated match once.
+    """
+
+    def __init__(
+        self, queries: Queries, options: SearchOptions, k: int, start: Matches | None = None
+    ) -> None:
+        self._queries, self._options, self._k = queries, options, k
+        self._feature = Feature.of(options)
+        self._best = start
+
+    @cached_property
+    def _searcher(self) -> Searcher:
+        return searcher_for(self._queries.vectors, self._options)
+
+    def __call__(self, partition: Partition, advance: Advance) -> Found:
+        found = FoldTask(self)(partition, advance)
+        self._best = found.matches.merge(self._best or found.matches)
+        return found
+
+    def empty(self) -> Found:
+        best = self._best
+        return Found(best.copy() if best else Matches.empty(len(self._queries), self._k))
+
+    def merge(self, first: Found, second: Found) -> Found:
+        return first.merge(second)
+
+    def add(self, found: Found, image: ImageRecord) -> Found:
+        wanted = self._queries.excluded != image.number
+        if not wanted.any():
+            return found
+        started = time.perf_counter()
+        prepared = searched_pixels(image, self._feature, self._options)
+        decoded = time.perf_counter()
+        matches = self._table_for_one_image(found.matches)
+        patches = patch_count(prepared.shape[0], prepared.shape[1], self._options.patch_size)
+        effort = self._search(prepared, image, patches, wanted, matches)
+        tally = Tally(
+            images=1,
+            patches=patches,
+            distances=effort.distances,
+            cut_short=frozenset([image.number] if effort.cut_short else []),
+            decode_seconds=decoded - started,
+            build_seconds=time.perf_counter() - decoded - effort.seconds,
+            search_seconds=effort.seconds,
+            finished_at=time.time(),
+        )
+        if matches is not found.matches:
+            matches = found.matches.merge(matches)
+        return Found(matches, found.tally + tally)
+
+    def _table_for_one_image(self, best: Matches) -> Matches:
+        """The running table itself, unless each image needs its own."""
+        options = self._options
+        k = min(self._k, options.per_source or self._k)
+        # What a budget buys must not depend on the images that came before.
+        if options.budget and not options.uses_lsh:
+            return Matches.empty(len(self._queries), k)
+        return Matches.empty(len(self._queries), k, best.thresholds) if k < self._k else best
+
+    def _search(
+        self,
+        prepared: np.ndarray,
+        image: ImageRecord,
+        patches: int,
+        wanted: np.ndarray,
+        matches: Matches,
+    ) -> Effort:
+        """Search tile by tile, sharing out the image's budget and deadline by area."""
+        budget, deadline = limits_of(self._options, patches)
+        effort, remaining = Effort(), patches
+        for tile in tiles_of(prepared, image.number, self._feature, self._options):
+            if tile.size**2 * tile.planes.shape[2] != self._queries.vectors.shape[1]:
+                raise InputError(f"the feature of {image.source} has other channels than the query")
+            share = tile.rows * tile.cols / remaining
+            remaining -= tile.rows * tile.cols
+            distances = UNLIMITED if budget is None else round(budget * share)
+            budget = None if budget is None else budget - distances
+            # Nothing here can enter a table that is full of perfect matches from earlier places.
+            unbeatable = (matches.thresholds == 0) & (matches.places[:, -1] < tile.origin)
+            allowance = Allowance(
+                np.where(wanted & ~unbeatable, distances, 0), (deadline - effort.seconds) * share
+            )
+            if allowance.distances.any():
+                effort.add(self._searcher.search(tile, matches, allowance))
+        return effort
+
+
+def scan(
+    engine: Engine,
+    space: Space,
+    queries: Queries,
+    *,
+    numbers: np.ndarray | None = None,
+    start: Matches | None = None,
+    label: str = "Searching",
+) -> Found:
+    """Each query's best matches among the images, or among those with the given `numbers`.
+
+    `start` holds matches already known, from other images. They stay in the result unless beaten.
+    """
+    fold = SearchFold(queries, space.options, space.k, start)
+    patches = space.patch_counts.sum() if numbers is None else space.patch_counts[numbers].sum()
+    partitions = space.selection.partitions(_part_count(engine, queries, patches), numbers)
+    if not partitions:
+        return replace(fold.empty(), tally=Tally(finished_at=time.time()))
+    with track(label, sum(partition.megapixels for partition in partitions), "MP") as advance:
+        return engine.reduce(fold, partitions, Found.merge, advance)
+
+
+def _part_count(engine: Engine, queries: Queries, patches: int) -> int:
+    """Enough parts to balance the load and show progress, each well worth a task's overhead."""
+    rough_seconds = patches * (50e-9 + 0.5e-12 * queries.vectors.size)
+    each = math.ceil(rough_seconds / engine.workers / _PART_SECONDS)
+    return engine.workers * min(max(each, 1), _MOST_PARTS_PER_WORKER)

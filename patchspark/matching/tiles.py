@@ -1,0 +1,58 @@
+"""Cuts an image into tiles of patches, so that memory does not grow with the image."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from patchspark.matching.features import Feature
+from patchspark.matching.kernels.distance import Tile
+from patchspark.matching.kernels.system import round_up
+from patchspark.matching.kernels.topk import SIDE_BITS
+from patchspark.matching.matches import to_place
+from patchspark.options.search import SearchOptions
+
+TILE_SIDE = 640
+
+
+def patch_count(height: int, width: int, size: int) -> int:
+    return max(height - size + 1, 0) * max(width - size + 1, 0)
+
+
+def tiles_of(
+    prepared: np.ndarray, number: int, feature: Feature, options: SearchOptions
+) -> Iterator[Tile]:
+    """Tiles that hold each patch of image `number` exactly once."""
+    size = options.patch_size
+    for rows in _spans(prepared.shape[0] - size + 1, TILE_SIDE):
+        for cols in _spans(prepared.shape[1] - size + 1, TILE_SIDE, multiple=64):
+            planes = feature.window(
+                prepared, *(range(span.start, span.stop + size - 1) for span in (rows, cols))
+            )
+            yield Tile(
+                planes,
+                size,
+                len(rows),
+                len(cols),
+                round_up(len(cols), 64),
+                int(to_place(number, rows.start, cols.start)),
+                feature.floor(size * size * planes.shape[2]),
+                options.metric == "l1",
+            )
+
+
+def strip(tile: Tile, start: int, stop: int) -> Tile:
+    """Some rows of patches, as a tile."""
+    stop = min(stop, tile.rows)
+    return tile._replace(
+        planes=tile.planes[start : stop + tile.size - 1],
+        rows=stop - start,
+        origin=tile.origin + (start << SIDE_BITS),
+    )
+
+
+def _spans(count: int, longest: int, multiple: int = 1) -> list[range]:
+    if count <= 0:
+        return []
+    length = round_up(-(-count // -(-count // longest)), multiple)
+    return [range(*ends) for ends in pairwise([*range(0, count, length), count])]

@@ -1,0 +1,86 @@
+"""`reconstruct`: a photo rebuilt from patches of other photos."""
+
+import time
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from patchspark.corpus.table import select
+from patchspark.engines.start import EngineLike, start_engine
+from patchspark.errors import InputError
+from patchspark.imaging.encode import encode
+from patchspark.imaging.inputs import ImageLike, input_files, one_input
+from patchspark.matching.kernels.topk import NOWHERE
+from patchspark.matching.matches import from_place
+from patchspark.matching.mosaic import Mosaic, covering_corners, matched_bands
+from patchspark.matching.queries import QueryImage, read_query
+from patchspark.matching.space import Space
+from patchspark.options.search import SearchOptions
+from patchspark.options.subset import Subset
+from patchspark.reports.page import REPORT_FILE
+from patchspark.reports.reconstruct import reconstruction_report
+from patchspark.storage.location import PathLike
+from patchspark.storage.output import Output
+from patchspark.workflows.search_run import SearchRun
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    summary: dict[str, Any]
+    pixels: np.ndarray = field(repr=False)
+    """uint8, shape (height, width, 3)."""
+
+
+def reconstruct(
+    query: ImageLike,
+    *,
+    corpus: PathLike,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    options: SearchOptions = SearchOptions(),
+    subset: Subset = Subset(),
+    engine: EngineLike = None,
+) -> Reconstruction:
+    """Replace the query's high band with that of its patches' nearest matches.
+
+    As in Arietta and Lawrence (2011), patches overlap by one pixel, overlaps are averaged, and the
+    query keeps its own low band. Only the nearest match is used, whatever `options.k` is.
+    """
+    started = time.time()
+    given, options = one_input(query), replace(options, k=1)
+    folder = Output(output, overwrite=overwrite, inputs=input_files([given])) if output else None
+    space = Space(select(corpus, subset), options)
+    image = read_query(given, options, partial(covering_corners, options.patch_size))
+    _require_patches(space, image)
+    run, mosaic = SearchRun(space, len(image.rows), started), Mosaic(given.pixels(), options)
+    uses = np.zeros(len(space.selection), np.int64)
+    with start_engine(engine) as running:
+        running.require_shared([space.selection.corpus])
+        for block in space.blocks([image]):
+            places = run.scan(running, block).places[:, 0]
+            mosaic.lay(block.rows, block.cols, matched_bands(running, space, places))
+            uses += np.bincount(from_place(places[places != NOWHERE])[0], minlength=len(uses))
+    picture = mosaic.picture()
+    scores = (*mosaic.score(picture), *mosaic.score(mosaic.low_band()))
+    summary = dict(zip(("psnr", "ssim", "low_band_psnr", "low_band_ssim"), scores, strict=True))
+    result = Reconstruction({**summary, "images_used": int((uses > 0).sum())}, picture)
+    result.summary.update(run.summary())
+    if folder:
+        result.summary["report"] = str(folder.folder / REPORT_FILE)
+        folder.file("reconstruction.png").write_bytes(encode(picture))
+        folder.file("difference.png").write_bytes(encode(mosaic.difference(picture)))
+        report = reconstruction_report(given.label, result.summary, space, mosaic, uses)
+        folder.file(REPORT_FILE).write_bytes(report)
+        asked = {"queries": [given.label], "subset": asdict(subset)}
+        folder.finish("reconstruct", {**run.settings(), **asked, "summary": result.summary})
+    return result
+
+
+def _require_patches(space: Space, image: QueryImage) -> None:
+    usable = space.patch_counts > 0
+    if not usable.any():
+        raise InputError("no corpus image is as large as the patch: use a smaller --patch-size")
+    if np.flatnonzero(usable).tolist() == space.own_images([image]):
+        raise InputError("the only image is the query itself: ingest more, or use --include-self")

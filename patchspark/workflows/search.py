@@ -1,0 +1,104 @@
+"""`search`: the nearest corpus patches to patches of some images."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from patchspark.corpus.table import select
+from patchspark.engines.start import EngineLike, start_engine
+from patchspark.imaging.inputs import ImagesLike, input_files, list_inputs
+from patchspark.matching.examples import ExampleChooser
+from patchspark.matching.queries import chosen_corners, read_query
+from patchspark.matching.rows import MATCHES_FILE, match_rows, plain
+from patchspark.matching.space import Space
+from patchspark.options.search import QueryOptions, SearchOptions
+from patchspark.options.subset import Subset
+from patchspark.reports.page import REPORT_FILE
+from patchspark.reports.search import search_report
+from patchspark.storage.location import Location, PathLike
+from patchspark.storage.output import Output
+from patchspark.workflows.search_run import SearchRun
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    summary: dict[str, Any]
+    _stored: Location | pa.Table = field(repr=False)
+
+    @cached_property
+    def matches(self) -> pa.Table:
+        """A row for each match, by query and rank: the table in `matches.parquet`."""
+        if not isinstance(self._stored, Location):
+            return self._stored
+        with self._stored.open() as stream:
+            return pq.ParquetFile(stream).read()
+
+
+def search(
+    queries: ImagesLike,
+    *,
+    corpus: PathLike,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    options: SearchOptions = SearchOptions(),
+    patches: QueryOptions = QueryOptions(),
+    subset: Subset = Subset(),
+    engine: EngineLike = None,
+) -> SearchResult:
+    """Find the k nearest corpus patches to each chosen patch of each query image.
+
+    `queries` are files, folders or arrays of shape (height, width[, channels]). With `output`,
+    the matches are written there block by block, with a report, and memory stays bounded.
+    """
+    started = time.time()
+    inputs = list_inputs(queries)
+    folder = Output(output, overwrite=overwrite, inputs=input_files(inputs)) if output else None
+    space = Space(select(corpus, subset), options)
+    choose = partial(chosen_corners, patches, options)
+    images = [read_query(image, options, choose) for image in inputs]
+    run = SearchRun(space, sum(len(image.rows) for image in images), started)
+    labels, chooser = [image.label for image in inputs], ExampleChooser(images)
+    blocks: list[pa.Table] = []
+    with start_engine(engine) as running:
+        running.require_shared([space.selection.corpus])
+        with _writer(folder, blocks) as write:
+            for block in space.blocks(images):
+                matches = run.scan(running, block)
+                write(match_rows(space, block, matches, labels))
+                chooser.consider(block, matches)
+        if folder is None:
+            return SearchResult(run.summary(), plain(pa.concat_tables(blocks)))
+        examples = chooser.fetch(running, space)
+    summary = run.summary() | {"report": str(folder.folder / REPORT_FILE)}
+    folder.file(REPORT_FILE).write_bytes(search_report(summary, options, examples, len(images)))
+    asked = {"queries": labels, "patches": asdict(patches), "subset": asdict(subset)}
+    folder.finish("search", {**run.settings(), **asked, "summary": summary})
+    return SearchResult(summary, folder.folder / MATCHES_FILE)
+
+
+@contextmanager
+def _writer(folder: Output | None, blocks: list[pa.Table]) -> Iterator[Callable[[pa.Table], None]]:
+    """Sends each block of rows to the output's file or, without one, to `blocks`."""
+    if folder is None:
+        yield blocks.append
+        return
+    with ExitStack() as stack:
+        writer = None
+
+        def write(rows: pa.Table) -> None:
+            nonlocal writer
+            if writer is None:
+                stream = stack.enter_context(folder.file(MATCHES_FILE).create())
+                # Without the Arrow schema, the text columns read back as ordinary strings.
+                writer = stack.enter_context(
+                    pq.ParquetWriter(stream, rows.schema, store_schema=False)
+                )
+            writer.write_table(rows)
+
+        yield write
