@@ -9,7 +9,7 @@ from patchspark.imaging.quality import psnr, ssim
 from patchspark.restore.arrays import Floats
 from patchspark.restore.resampling import luma
 
-_VIDEO_BLACK, _VIDEO_RANGE = 16 / 255, 219 / 255
+_VIDEO_BLACK, _VIDEO_RANGE = 16, 219
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Score:
 def score(truth: Picture, estimate: Picture, factor: int | None) -> Score:
     """Score a denoised picture in RGB, or one upscaled by `factor` in luma without its border.
 
-    That luma runs from 16 to 235, except that a grey file is scored on its own values.
+    That luma is a whole number from 16 to 235, but a grey file is scored on its own values.
     """
     height, width = estimate.colour.shape[:2]
     pair = [to_float(truth.on_white()[:height, :width]), to_float(estimate.on_white())]
@@ -31,5 +31,5 @@ def score(truth: Picture, estimate: Picture, factor: int | None) -> Score:
 
 
 def _scored_luma(pixels: Floats, border: int, *, grey: bool) -> np.ndarray:
-    plane = luma(pixels) if grey else _VIDEO_BLACK + _VIDEO_RANGE * luma(pixels)
+    plane = luma(pixels) if grey else np.rint(_VIDEO_BLACK + _VIDEO_RANGE * luma(pixels)) / 255
     return plane[border:-border, border:-border] if min(plane.shape) > 2 * border else plane

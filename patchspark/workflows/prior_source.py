@@ -1,8 +1,10 @@
 """Where a restoration's prior comes from: a corpus, a file, or an earlier result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 import patchspark
 from patchspark.corpus.selection import Selection
@@ -41,7 +43,7 @@ class PriorSource:
     ) -> None:
         self._lesson, self._seed = lesson, subset.seed
         self.files: list[Location] = []
-        """The prior's files, which no result may replace."""
+        """The prior's file, if one is read: no result may replace it."""
         self._target = None if save_prior is None else Location.of(save_prior)
         self._source: Prior | Selection
         if corpus is not None and prior is None:
@@ -50,11 +52,13 @@ class PriorSource:
             self._source = self._load(prior)
         else:
             raise InputError("give either --corpus, to learn a prior, or --prior, to reuse one")
-        if self._target is not None:
-            self.files.append(self._target)
 
-    def check_target(self, overwrite: bool) -> None:
+    def check_target(self, results: Collection[Location], overwrite: bool) -> None:
         """Refuse a `save_prior` that cannot be written, or that would replace something."""
+        if self._target in results:
+            raise InputError(
+                f"--save-prior would take the place of {self._target}: use another name"
+            )
         if self._target is not None:
             _check_target(self._target, overwrite)
 
@@ -65,7 +69,8 @@ class PriorSource:
         checkpoint = folder.checkpoints(origin) / "prior.npz" if folder else None
         if checkpoint and checkpoint.exists():
             return Prior.load(checkpoint)
-        with start_engine(engine) as running:
+        # The driver solves many small systems, which several BLAS threads only slow down.
+        with start_engine(engine) as running, threadpool_limits(1):
             running.require_shared([self._source.corpus])
             prior = Prior(self._lesson.learn(running, self._source, self._seed), origin)
         if checkpoint:

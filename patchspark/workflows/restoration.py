@@ -26,7 +26,7 @@ from patchspark.restore.restorers import Restored, interpolate_picture
 from patchspark.restore.results import Restoration, RestoredImage
 from patchspark.restore.scores import score
 from patchspark.storage.location import PathLike
-from patchspark.storage.output import Output
+from patchspark.storage.output import RUN_FILE, Output
 from patchspark.workflows.prior_source import PriorSource
 
 MAX_RESULT_PIXELS = 1_000_000_000
@@ -61,7 +61,6 @@ def restore_images(
     engine: EngineLike,
 ) -> Restoration:
     started = time.perf_counter()
-    source.check_target(overwrite)
     inputs = list_inputs(images)
     truths = [] if truth is None else _matching_truths(inputs, list_inputs(truth))
     folder = None
@@ -69,6 +68,9 @@ def restore_images(
         protected = [*input_files([*inputs, *truths]), *source.files]
         folder = Output(output, overwrite=overwrite, inputs=protected)
     jobs = _checked_jobs(inputs, truths, restorer.factor or 1, folder)
+    names = [REPORT_FILE, RUN_FILE, *(job.name for job in jobs)]
+    results = [folder.folder, *(folder.folder / name for name in names)] if folder else []
+    source.check_target(results, overwrite)
 
     learning = time.perf_counter()
     prior = source.get(engine, folder)

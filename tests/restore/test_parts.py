@@ -1,0 +1,119 @@
+"""The numerical parts, each against an independent reference."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal, truncnorm
+
+from patchspark.restore.anchors import nearest_anchor
+from patchspark.restore.clipping import surviving_variance, unclip_mean, unclip_samples
+from patchspark.restore.groups import Grouping, refine
+from patchspark.restore.mixture import WIDTH, Mixture
+from patchspark.restore.patches import Canvas, all_patches, covering, grid
+from patchspark.restore.sums import ClusterSums
+from patchspark.restore.windows import windows_for
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def test_sums_are_the_normal_equations_however_they_are_split(random):
+    rows, labels = random.uniform(-3, 3, (500, 6)).astype(np.float32), random.integers(3, size=500)
+    whole, first, second = (ClusterSums(4, 2, 6) for _ in range(3))
+    whole.add(rows, labels)
+    first.add(rows[:123], labels[:123])
+    second.add(rows[123:], labels[123:])
+    merged = pickle.loads(pickle.dumps(second)).merge(first)
+
+    expected = np.einsum("nk,ni,nj->kij", np.eye(4)[labels], rows[:, :2], rows)
+    np.testing.assert_allclose(whole.products(), expected, atol=0.01)
+    np.testing.assert_array_equal(merged.products(), whole.products())
+    assert merged.counts.tolist() == [*np.bincount(labels), 0]
+
+
+def test_the_nearest_anchor_is_the_one_that_scipy_finds(random):
+    keys, anchors = random.normal(size=(2, 300, 9)).astype(np.float32)
+    np.testing.assert_array_equal(
+        nearest_anchor(keys, anchors), cdist(keys, anchors).argmin(axis=1)
+    )
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4])
+def test_a_window_is_described_alike_in_all_sixteen_poses(factor, random):
+    window = random.random((3 * factor, 3 * factor), np.float32)
+    windows, poses = windows_for(factor), set()
+    expected = windows.describe(window)
+    for mirrored in (window, window.T, 1 - window, 1 - window.T):
+        for turns in range(4):
+            described = windows.describe(np.rot90(mirrored, turns))
+            np.testing.assert_allclose(described.features[4], expected.features[4], atol=1e-5)
+            np.testing.assert_allclose(described.keys[4], expected.keys[4], atol=1e-5)
+            poses.add(described.poses[4])
+    assert len(poses) == 16
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4])
+def test_blending_the_targets_gives_the_detail_back(factor, random):
+    detail = gaussian_filter(random.normal(size=(36, 48)), factor / 2).astype(np.float32)
+    windows = windows_for(factor)
+    poses = random.integers(16, size=detail.size // factor**2)
+    blended = windows.blend(windows.targets(detail, poses), poses, detail.shape)
+    inner = np.s_[factor:-factor, factor:-factor]
+    np.testing.assert_allclose(blended[inner], detail[inner], atol=0.02 * np.abs(detail).max())
+
+
+def test_an_image_survives_being_cut_into_patches_and_averaged(random):
+    image = random.random((17, 23, 3), np.float32)
+    places = grid(covering(17, 5, 4), covering(23, 5, 4))
+    canvas = Canvas(image.shape, 5)
+    canvas.add(all_patches(image, 5)[places], *places)
+    np.testing.assert_allclose(canvas.image(), image, atol=1e-6)
+
+
+def test_patches_are_sorted_into_their_likeliest_gaussian(random):
+    shapes = random.normal(0, 0.01, (3, WIDTH, 10)) * np.array([1, 2, 3])[:, None, None]
+    covariances, counts = shapes @ shapes.transpose(0, 2, 1), np.array([10, 200, 30])
+    signals = np.einsum("kwr,nr->nkw", shapes, random.normal(size=(60, 10))).reshape(-1, WIDTH)
+    patches = (signals + random.normal(0, 0.2, signals.shape)).astype(np.float32)
+    posteriors = [
+        np.log(count) + multivariate_normal(cov=covariance + 0.04 * np.eye(WIDTH)).logpdf(patches)
+        for count, covariance in zip(counts, covariances, strict=True)
+    ]
+    labels = Mixture(counts, covariances.astype(np.float32)).sorter(0.2).labels(patches)
+    np.testing.assert_array_equal(labels, np.argmax(posteriors, axis=0))
+    assert len(set(labels)) == 3
+
+
+def test_a_group_is_filtered_as_the_textbook_wiener_filter_would(random):
+    noisy, guide = random.random((2, 4, 7, 3), np.float32)
+    observed, clean = (
+        np.stack([image[:, left : left + 4].ravel() for left in range(4)])
+        for image in (noisy, guide)
+    )
+    covariance = np.cov(clean.T, bias=True)
+    mean = 0.8 * clean.mean(axis=0) + 0.2 * observed.mean(axis=0)
+    gain = covariance @ np.linalg.inv(covariance + 0.3**2 * np.eye(48))
+    first_patch = (mean + gain @ (observed[0] - mean)).reshape(4, 4, 3)
+    refined = refine(noisy, guide, 0.3, Grouping(side=4, step=4, size=4, strength=1))
+    np.testing.assert_allclose(refined[:, 0], first_patch[:, 0], atol=1e-5)
+
+
+def test_the_model_of_clipping_agrees_with_simulation(random):
+    levels = np.array([0.01, 0.1, 0.5, 0.95])
+    samples = (levels + random.normal(0, 0.1, (200_000, 4))).clip(0, 1)
+    means = samples.mean(axis=0)
+    np.testing.assert_allclose(unclip_mean(means, 0.1), levels, atol=1e-3)
+    np.testing.assert_allclose(
+        surviving_variance(means, 0.1), samples.var(axis=0) / 0.01, atol=0.01
+    )
+
+
+def test_a_clipped_sample_becomes_the_mean_of_its_tail():
+    samples, estimate = np.float32([0, 0.5, 1]), np.float32([0.05, 0.4, 0.8])
+    expected = [truncnorm.mean(-np.inf, -0.5, 0.05, 0.1), 0.5, truncnorm.mean(2, np.inf, 0.8, 0.1)]
+    np.testing.assert_allclose(unclip_samples(samples, estimate, 0.1), expected, atol=1e-5)
