@@ -10,7 +10,7 @@ import numpy as np
 
 from patchspark.matching.kernels import simd
 from patchspark.matching.kernels.compiler import inline, kernel
-from patchspark.matching.kernels.distance import DROPPED, Tile, drop_repeats
+from patchspark.matching.kernels.distance import DROPPED, Tile, all_positions, drop_repeats
 from patchspark.matching.kernels.projection import KEY_WIDTH
 from patchspark.matching.kernels.system import round_up
 
@@ -26,11 +26,6 @@ class Cells(NamedTuple):
     sizes: np.ndarray
     boxes: np.ndarray
     """int16, shape (cells, 2, 4): the least and the greatest key, axis by axis."""
-
-
-def all_positions(tile: Tile) -> np.ndarray:
-    starts = np.arange(tile.rows, dtype=np.int32) * np.int32(tile.pitch)
-    return (starts[:, None] + np.arange(tile.cols, dtype=np.int32)).ravel()
 
 
 def build_cells(tile: Tile, keys: np.ndarray, k: int) -> Cells:

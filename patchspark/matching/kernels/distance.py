@@ -29,6 +29,11 @@ class Tile(NamedTuple):
     manhattan: bool
 
 
+def all_positions(tile: Tile) -> np.ndarray:
+    starts = np.arange(tile.rows, dtype=np.int32) * np.int32(tile.pitch)
+    return (starts[:, None] + np.arange(tile.cols, dtype=np.int32)).ravel()
+
+
 @inline
 def _first_sample(tile: Tile, position: int) -> int:
     row, col = divmod(np.uint32(position), np.uint32(tile.pitch))

@@ -188,6 +188,12 @@ def to_int32(code: Code, vector: Any) -> Any:
     return code.builder.fptosi(vector, code.result_type)
 
 
+@operation(_retyped(types.int32))
+def as_int32(code: Code, vector: Any) -> Any:
+    """The bits of float32 lanes."""
+    return code.builder.bitcast(vector, code.result_type)
+
+
 @operation(_retyped(types.float32))
 def to_float32(code: Code, vector: Any) -> Any:
     return code.builder.sitofp(vector, code.result_type)

@@ -18,7 +18,14 @@ from patchspark.matching.kernels.compiler import inline, kernel
 from patchspark.matching.kernels.distance import Tile, prefetch_patch, score
 from patchspark.matching.kernels.projection import CODE_RADIUS, KEY_WIDTH
 from patchspark.matching.kernels.simd import WIDE
-from patchspark.matching.kernels.system import aligned, clock, lowest_bit, prefetch, round_up
+from patchspark.matching.kernels.system import (
+    aligned,
+    clock,
+    lowest_bit,
+    prefetch,
+    round_up,
+    scattered,
+)
 from patchspark.matching.kernels.topk import Table
 
 GROUP = 32
@@ -99,8 +106,7 @@ def sweep(
         np.empty((_BATCH + CELL, 2), np.int32),
         np.zeros(4, np.int64),
     )
-    # In sorted order a query would approach its matches, and improve on them, at every step.
-    groups = np.argsort(np.arange(-(-len(cells.sizes) // GROUP)) * 0.618034 % 1)
+    groups = scattered(-(-len(cells.sizes) // GROUP))
     outcome = _sweep(tile, pairs, cells, groups, queries, limits, scratch, table)
     return Work(outcome, *scratch.counts.tolist())
 

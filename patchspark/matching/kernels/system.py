@@ -50,6 +50,11 @@ def lowest_bit(code: Code, bits: Any) -> Any:
     return code.builder.cttz(bits, ir.IntType(1)(1))
 
 
+@operation(lambda bits: types.int64)
+def count_set(code: Code, bits: Any) -> Any:
+    return code.builder.ctpop(bits)
+
+
 def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
     """An uninitialised array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
@@ -60,3 +65,11 @@ def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def scattered(count: int) -> np.ndarray:
+    """An order of `range(count)` whose every prefix is spread evenly.
+
+    In sorted order, a query would approach its matches and improve on them at every step.
+    """
+    return np.argsort(np.arange(count) * 0.6180339887 % 1)

@@ -47,20 +47,22 @@ def offer(table: Table, query: int, distance: float, place: int) -> bool:
     return True
 
 
+@inline
+def _entry(table: Table, query: int, slot: int) -> tuple[float, int]:
+    if slot < table.places.shape[1]:
+        return table.distances[query, slot], table.places[query, slot]
+    return np.inf, NOWHERE
+
+
 @kernel
 def merge(first: Table, second: Table, merged: Table) -> None:
-    """Fill `merged`, which starts empty, with the best distinct matches of two tables."""
+    """Fill `merged` with the best distinct matches of two tables, within both tables' limits."""
     for query in range(len(merged.places)):
         i = j = 0
         for slot in range(merged.places.shape[1]):
-            has_first = i < first.places.shape[1] and first.places[query, i] != NOWHERE
-            has_second = j < second.places.shape[1] and second.places[query, j] != NOWHERE
-            one = (first.distances[query, i], first.places[query, i]) if has_first else _NONE
-            two = (second.distances[query, j], second.places[query, j]) if has_second else _NONE
-            best = one if _precedes(one[0], one[1], two[0], two[1]) else two
-            merged.distances[query, slot], merged.places[query, slot] = best
-            i += one[1] == best[1]
-            j += two[1] == best[1]
-
-
-_NONE = (np.inf, NOWHERE)
+            one, two = _entry(first, query, i), _entry(second, query, j)
+            distance, place = one if _precedes(one[0], one[1], two[0], two[1]) else two
+            merged.distances[query, slot], merged.places[query, slot] = distance, place
+            if place != NOWHERE:
+                i += one[1] == place
+                j += two[1] == place
