@@ -5,26 +5,34 @@ from .options.aspect import AspectEvaluation as AspectEvaluation
 from .options.aspect import AspectNetwork as AspectNetwork
 from .options.aspect import AspectPrior as AspectPrior
 from .options.aspect import AspectTraining as AspectTraining
+from .options.benchmark import BenchmarkOptions as BenchmarkOptions
 from .options.engine import EngineOptions as EngineOptions
 from .options.ingest import IngestOptions as IngestOptions
 from .options.restore import DenoiseOptions as DenoiseOptions
 from .options.restore import UpscaleOptions as UpscaleOptions
 from .options.search import QueryOptions as QueryOptions
 from .options.search import SearchOptions as SearchOptions
+from .options.study import StudyOptions as StudyOptions
 from .options.subset import Subset as Subset
 from .restore.prior import Prior as Prior
 from .workflows.aspect_evaluate import evaluate_aspect as evaluate_aspect
 from .workflows.aspect_restore import restore_aspect as restore_aspect
 from .workflows.aspect_train import train_aspect as train_aspect
+from .workflows.benchmark import BenchmarkResult as BenchmarkResult
+from .workflows.benchmark import benchmark as benchmark
 from .workflows.denoise import denoise as denoise
 from .workflows.ingest import ingest as ingest
 from .workflows.patches import feature_planes as feature_planes
 from .workflows.patches import fetch_patches as fetch_patches
 from .workflows.patches import search_patches as search_patches
+from .workflows.predict import Prediction as Prediction
+from .workflows.predict import predict as predict
 from .workflows.reconstruct import Reconstruction as Reconstruction
 from .workflows.reconstruct import reconstruct as reconstruct
 from .workflows.search import SearchResult as SearchResult
 from .workflows.search import search as search
+from .workflows.study import Study as Study
+from .workflows.study import study as study
 from .workflows.upscale import upscale as upscale
 
 __version__: str

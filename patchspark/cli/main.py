@@ -17,6 +17,8 @@ from patchspark.errors import InputError, PatchsparkError
 _MODULES: list[str] = [
     "corpus",
     "search",
+    "benchmark",
+    "study",
     "restore",
     "aspect",
 ]

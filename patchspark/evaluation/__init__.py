@@ -1,0 +1,1 @@
+"""What `benchmark` measures: the accuracy, time and memory of the search methods."""

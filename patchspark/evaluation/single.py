@@ -1,0 +1,92 @@
+"""The paper's experiment: every setting searches each image alone, from an empty table."""
+
+import tracemalloc
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from patchspark.corpus.reader import ImageRecord
+from patchspark.evaluation.accuracy import Accuracy
+from patchspark.evaluation.squares import resized
+from patchspark.matching.queries import Queries
+from patchspark.matching.scan import Found, SearchFold, Tally
+from patchspark.options.search import SearchOptions
+
+_WARM_UP_SIDE = 48
+_BRIEF_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Score:
+    accuracy: Accuracy = field(default_factory=Accuracy)
+    tally: Tally = field(default_factory=Tally)
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(self.accuracy + other.accuracy, self.tally + other.tally)
+
+
+class SingleImageFold:
+    """Sums a score for each setting. The first setting gives the truth.
+
+    Settings take turns on each image, so a change in the machine's load touches them all alike.
+    `limits` names, for a method that does not search every image, the numbers of those it does.
+    """
+
+    def __init__(
+        self,
+        queries: Queries,
+        settings: Sequence[SearchOptions],
+        k: int,
+        limits: Mapping[str, Sequence[int]],
+    ) -> None:
+        self._searches = [SearchFold(queries, options, k) for options in settings]
+        self._limits = [limits.get(options.method) for options in settings]
+        self._excluded, self._warm = queries.excluded, False
+
+    def empty(self) -> list[Score]:
+        return [Score()] * len(self._searches)
+
+    def merge(self, first: list[Score], second: list[Score]) -> list[Score]:
+        return [one + other for one, other in zip(first, second, strict=True)]
+
+    def add(self, scores: list[Score], image: ImageRecord) -> list[Score]:
+        if (self._excluded == image.number).all():
+            return scores
+        if not self._warm:
+            for search in self._searches:
+                _warm_up(search, image)
+            self._warm = True
+        truth = _alone(self._searches[0], image)
+        for number, (search, limit) in enumerate(zip(self._searches, self._limits, strict=True)):
+            if limit is None or image.number in limit:
+                found = _alone(search, image) if number else truth
+                scores[number] += Score(Accuracy.of(found.matches, truth.matches), found.tally)
+        return scores
+
+
+def peak_bytes(queries: Queries, options: SearchOptions, k: int, image: ImageRecord) -> int:
+    """The most memory allocated at once, through Python, NumPy and numba, to search one image.
+
+    Tracing slows the code, so this is a search of its own. It is cut short, because a method's
+    memory lies in its tables.
+    """
+    brief = replace(options, deadline=_BRIEF_SECONDS)
+    _warm_up(SearchFold(queries, brief, k), image)
+    tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        _alone(SearchFold(queries, brief, k), image)
+        return tracemalloc.get_traced_memory()[1] - before
+    finally:
+        if not tracing:
+            tracemalloc.stop()
+
+
+def _alone(search: SearchFold, image: ImageRecord) -> Found:
+    return search.add(search.empty(), image)
+
+
+def _warm_up(search: SearchFold, image: ImageRecord) -> None:
+    """Load the kernels and prepare the queries, which a real search pays for once."""
+    _alone(search, resized(image, _WARM_UP_SIDE, _WARM_UP_SIDE))

@@ -1,0 +1,39 @@
+"""A setting run as `search` runs it: one job over all the images, merged into one result."""
+
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from patchspark.engines.base import Engine
+from patchspark.evaluation.single import Score
+from patchspark.matching.queries import Queries
+from patchspark.matching.scan import Found, scan
+from patchspark.matching.space import Space
+
+
+@dataclass(frozen=True)
+class Job:
+    score: Score = field(default_factory=Score)
+    map_seconds: float = 0.0
+    """Wall time until the last image was done."""
+    reduce_seconds: float = 0.0
+    """Wall time from then until the driver had the result."""
+
+    def __add__(self, other: "Job") -> "Job":
+        return Job(
+            self.score + other.score,
+            self.map_seconds + other.map_seconds,
+            self.reduce_seconds + other.reduce_seconds,
+        )
+
+
+def timed_scan(
+    engine: Engine, space: Space, queries: Queries, numbers: np.ndarray | None, label: str
+) -> tuple[Found, float, float]:
+    """The result, and the seconds of its map and reduce phases."""
+    started = time.time()
+    found = scan(engine, space, queries, numbers=numbers, label=label)
+    ended = time.time()
+    mapped = float(np.clip(found.tally.finished_at, started, ended))
+    return found, mapped - started, ended - mapped

@@ -1,0 +1,84 @@
+"""Rebuilds photos from nested subsets of a corpus, searching each image once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from patchspark.engines.base import Engine
+from patchspark.errors import InputError
+from patchspark.law.fitting import LEAST_TIERS
+from patchspark.matching.features import groups_of
+from patchspark.matching.mosaic import Mosaic, matched_bands
+from patchspark.matching.queries import QueryImage, block_size
+from patchspark.matching.scan import Tally, scan
+from patchspark.matching.space import Space
+
+
+def tier_sizes(space: Space, asked: Sequence[int], seed: int) -> list[int]:
+    """The numbers of images in the tiers. Too few to fit and check the law are refused."""
+    count = len(space.selection)
+    powers = [10**exponent for exponent in range(len(str(count)))]
+    tiers = sorted({min(tier, count) for tier in asked or [*powers, count]} - {0})
+    if len(tiers) < LEAST_TIERS:
+        raise InputError(
+            f"a study needs at least three tiers, and {count:,} images give {len(tiers)}"
+            f" ({', '.join(map(str, tiers)) or 'none'}): use more than 10 images, or name three"
+            " with --tiers"
+        )
+    if len(set(tier_patches(space, tiers, seed)) - {0}) < LEAST_TIERS:
+        size = space.options.patch_size
+        raise InputError(
+            f"fewer than three tiers add an image as large as the {size}x{size} patch:"
+            " use a smaller --patch-size, or other --tiers"
+        )
+    return tiers
+
+
+def tier_patches(space: Space, tiers: Sequence[int], seed: int) -> list[int]:
+    totals = np.cumsum(space.patch_counts[space.selection.shuffled(seed)])
+    return [int(totals[tier - 1]) for tier in tiers]
+
+
+@dataclass(frozen=True)
+class Rebuilder:
+    """The queries at one patch size. A row of places has an entry for each of their patches."""
+
+    engine: Engine
+    space: Space
+    images: Sequence[QueryImage]
+
+    def search(self, tiers: Sequence[int], seed: int) -> tuple[np.ndarray, Tally]:
+        """By tier, each patch's nearest place. A tier searches only the images that it adds."""
+        order, size = self.space.selection.shuffled(seed), self.space.options.patch_size
+        blocks, tally = [], Tally()
+        for queries in self.space.blocks(self.images):
+            best, places = None, []
+            for first, last in pairwise([0, *tiers]):
+                label = f"{size}x{size} patches, images {first + 1:,} to {last:,}"
+                numbers = order[first:last]
+                found = scan(
+                    self.engine, self.space, queries, numbers=numbers, start=best, label=label
+                )
+                best, tally = found.matches, tally + found.tally
+                places.append(best.places[:, 0].copy())
+            blocks.append(np.stack(places))
+        return np.concatenate(blocks, axis=1), tally
+
+    def mosaics(self, places: np.ndarray) -> Iterator[Mosaic]:
+        """Each query rebuilt, in turn. Small queries share one pass over the winning images."""
+        options = self.space.options
+        owners = np.repeat(range(len(self.images)), [len(image.rows) for image in self.images])
+        rows = np.concatenate([image.rows for image in self.images])
+        cols = np.concatenate([image.cols for image in self.images])
+        step, mosaic = block_size(3 * options.patch_size**2, 1), None
+        for start in range(0, len(places), step):
+            bands = matched_bands(self.engine, self.space, places[start : start + step])
+            for group in groups_of(owners[start : start + step]):
+                owner, after = owners[start + group[0]], start + group[-1] + 1
+                mosaic = mosaic or Mosaic(self.images[owner].input.pixels(), options)
+                mosaic.lay(rows[start + group], cols[start + group], bands[group])
+                if after == len(owners) or owners[after] != owner:
+                    yield mosaic
+                    mosaic = None

@@ -1,0 +1,124 @@
+"""`benchmark`: which search method suits a corpus."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from patchspark.corpus.selection import Selection
+from patchspark.corpus.table import select
+from patchspark.engines.start import EngineLike, start_engine
+from patchspark.errors import InputError
+from patchspark.evaluation.comparison import Comparison
+from patchspark.evaluation.settings import settings_of
+from patchspark.evaluation.squares import squared
+from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
+from patchspark.matching.queries import chosen_corners, read_query
+from patchspark.matching.space import Space
+from patchspark.options.benchmark import BenchmarkOptions
+from patchspark.options.search import QueryOptions, SearchOptions
+from patchspark.options.subset import Subset
+from patchspark.reports.benchmark import benchmark_report
+from patchspark.reports.page import REPORT_FILE
+from patchspark.storage.location import PathLike
+from patchspark.storage.output import Output
+from patchspark.storage.tables import csv_bytes
+
+RESULTS_FILE = "results.csv"
+
+
+@dataclass(frozen=True)
+class BenchmarkResult:
+    summary: dict[str, Any]
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The rows of `results.csv`: one for each patch size, method and setting."""
+        return list(self.summary["results"])
+
+
+def benchmark(
+    queries: ImagesLike,
+    *,
+    corpus: PathLike,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    protocol: BenchmarkOptions = BenchmarkOptions(),
+    options: SearchOptions = SearchOptions(),
+    subset: Subset = Subset(),
+    engine: EngineLike = None,
+) -> BenchmarkResult:
+    """Measure each search method's accuracy, time and memory against exact search.
+
+    `protocol` gives the patch sizes, methods, eps, deadlines and budgets, in place of those in
+    `options`. Every setting searches each image twice: alone, and as part of one merged job.
+    """
+    started = time.time()
+    inputs = list_inputs(queries)
+    folder = Output(output, overwrite=overwrite, inputs=input_files(inputs)) if output else None
+    subset = replace(subset, images=subset.images or protocol.images)
+    selection = select(corpus, subset)
+    side = min(protocol.side, options.max_side or protocol.side)
+    if side:
+        selection = squared(selection, side)
+    sizes = sorted(set(protocol.patch_sizes))
+    comparisons = [_plan(inputs, selection, protocol, options, size) for size in sizes]
+    with start_engine(engine) as running:
+        running.require_shared([selection.corpus])
+        # Spark starts its Python workers with the first job.
+        running.map(lambda part, advance: None, range(running.workers), lambda amount: None)
+        setup = {"setup_seconds": time.time() - started}
+        rows = [_rounded(row | setup) for each in comparisons for row in each.rows(running)]
+        summary = {
+            "query_images": len(inputs),
+            "queries": sum(len(image.rows) for image in comparisons[0].images),
+            "k": comparisons[0].space.k,
+            "images": len(selection),
+            "side": side or None,
+            "engine": running.name,
+            "workers": running.workers,
+            "results": rows,
+        }
+    summary["seconds"] = {"total": round(time.time() - started, 4)}
+    if folder:
+        summary["report"] = str(folder.folder / REPORT_FILE)
+        folder.file(RESULTS_FILE).write_bytes(csv_bytes(rows))
+        folder.file(REPORT_FILE).write_bytes(benchmark_report(summary))
+        asked = {"protocol": asdict(protocol), "options": asdict(options), "subset": asdict(subset)}
+        where = {"corpus": str(selection.corpus), "corpus_version": selection.version}
+        labels = [image.label for image in inputs]
+        folder.finish("benchmark", {**where, "queries": labels, **asked, "summary": summary})
+    return BenchmarkResult(summary)
+
+
+def _plan(
+    inputs: Sequence[InputImage],
+    selection: Selection,
+    protocol: BenchmarkOptions,
+    options: SearchOptions,
+    size: int,
+) -> Comparison:
+    settings = settings_of(protocol, options, size)
+    space = Space(selection, settings[0].options)
+    choose = partial(chosen_corners, QueryOptions(sample=protocol.sample), space.options)
+    images = [read_query(image, space.options, choose) for image in inputs]
+    space.check_size(sum(len(image.rows) for image in images))
+    usable = np.flatnonzero(space.patch_counts).tolist()
+    if not usable:
+        raise InputError(
+            f"no corpus image holds a {size}x{size} patch: use a smaller --patch-size,"
+            " or a larger --side or --max-side"
+        )
+    if set(usable) == set(space.own_images(images)) and len(usable) == 1:
+        raise InputError("the only image is the query itself: ingest more, or use --include-self")
+    return Comparison(space, images, settings, protocol.kdtree_images)
+
+
+def _rounded(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: float(f"{value:.6g}") if isinstance(value, float) else value
+        for name, value in row.items()
+    }

@@ -1,0 +1,68 @@
+"""`predict`: one of patch size, patch count and quality from the other two."""
+
+import logging
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from patchspark.law.caveats import prediction_caveats
+from patchspark.law.model import PAPER, Model
+from patchspark.law.model_file import read_model
+from patchspark.options.study import Question
+from patchspark.storage.location import PathLike
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    patch_size: float
+    """Not always whole, so that the three directions invert each other."""
+    patches: float
+    quality: float
+    images: float
+    """The patches, as images like those that the model was measured on."""
+    patches_per_image: float
+    notices: list[str]
+
+    @property
+    def whole_patch_size(self) -> int:
+        """The largest size that can be searched and is no larger than `patch_size`."""
+        return math.floor(self.patch_size + 1e-6)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return asdict(self) | {"whole_patch_size": self.whole_patch_size}
+
+
+def predict(
+    *,
+    patch_size: float | None = None,
+    patches: float | None = None,
+    quality: float | None = None,
+    images: float | None = None,
+    model: Model | PathLike | None = None,
+) -> Prediction:
+    """Solve `quality = 1 - 1 / (a ln patches + b)` for the one that is not given.
+
+    `quality` is the SSIM of a reconstruction, and `images` may stand for `patches`. `model` is
+    a study's model, its `model.json` or its folder; by default, Arietta and Lawrence's (2011).
+    """
+    Question(patch_size=patch_size, patches=patches, quality=quality, images=images)
+    if not isinstance(model, Model):
+        model = PAPER if model is None else read_model(model)
+    per_image = model.patches_per_image
+    patches = patches or (images and images * per_image)
+    if patch_size is None:
+        assert patches and quality
+        patch_size = model.patch_size(patches, quality)
+    elif patches is None:
+        assert quality
+        patches = model.law(patch_size).patches(quality)
+    else:
+        quality = model.law(patch_size).quality(patches)
+    notices = list(prediction_caveats(model, patch_size, patches, quality))
+    for notice in notices:
+        logger.warning(notice)
+    size = int(patch_size) if patch_size % 1 == 0 else patch_size
+    return Prediction(size, patches, quality, patches / per_image, per_image, notices)

@@ -1,0 +1,98 @@
+"""The measurements of a study, one patch size at a time."""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from posixpath import splitext
+
+import numpy as np
+
+from patchspark.imaging.encode import encode
+from patchspark.imaging.inputs import InputImage, output_names
+from patchspark.law.fitting import Measurement
+from patchspark.law.tiers import Rebuilder, tier_patches
+from patchspark.matching.mosaic import Mosaic
+from patchspark.matching.scan import Tally
+from patchspark.options.study import StudyOptions
+from patchspark.reports.study import Gallery
+from patchspark.storage.output import Output
+
+
+class StudyRun:
+    """Collects a row for each query, patch size, tier and seed, and the pictures to show."""
+
+    def __init__(
+        self,
+        inputs: Sequence[InputImage],
+        plan: StudyOptions,
+        tiers: Sequence[int],
+        seed: int,
+        folder: Output | None,
+    ) -> None:
+        self.measurements: list[Measurement] = []
+        self.gallery, self.tally = Gallery(plan.patch_sizes, tiers), Tally()
+        self._inputs, self._plan, self._tiers, self._seed = inputs, plan, tiers, seed
+        self._folder = folder
+        self._names = [splitext(name)[0] for name in output_names(inputs, ".png")]
+        self._low_band: dict[int, tuple[float, float]] = {}
+
+    def measure(self, rebuilder: Rebuilder) -> None:
+        first = self._measure_order(rebuilder, self._tiers, self._seed)
+        self.measurements += first
+        # The whole corpus is the same in any order, so a repeat need not search it again.
+        whole = len(rebuilder.space.selection)
+        smaller = [tier for tier in self._tiers if tier != whole]
+        for seed in range(self._seed + 1, self._seed + self._plan.repeats):
+            self.measurements += self._measure_order(rebuilder, smaller, seed)
+            self.measurements += [replace(row, seed=seed) for row in first if row.images == whole]
+
+    def _measure_order(
+        self, rebuilder: Rebuilder, tiers: Sequence[int], seed: int
+    ) -> list[Measurement]:
+        size, rows = rebuilder.space.options.patch_size, []
+        counts = tier_patches(rebuilder.space, tiers, seed)
+        found = self._places(rebuilder, tiers, seed)
+        for tier, patches, places in zip(tiers, counts, found, strict=True):
+            for query, mosaic in enumerate(rebuilder.mosaics(places)):
+                if query not in self._low_band:
+                    self._low_band[query] = mosaic.score(mosaic.low_band())
+                picture, label = mosaic.picture(), self._inputs[query].label
+                scores = (*mosaic.score(picture), *self._low_band[query])
+                rows.append(Measurement(label, size, tier, patches, *scores, seed))
+                if seed == self._seed:
+                    self._keep(query, rows[-1], mosaic, picture)
+        return rows
+
+    def _keep(self, query: int, row: Measurement, mosaic: Mosaic, picture: np.ndarray) -> None:
+        if self._folder is None:
+            return
+        self.gallery.consider(query, row, mosaic, picture)
+        if self._plan.save_pictures:
+            name = f"{self._names[query]}-{row.patch_size}x{row.patch_size}-{row.images}.png"
+            self._folder.file(f"reconstructions/{name}").write_bytes(encode(picture))
+
+    def _places(self, rebuilder: Rebuilder, tiers: Sequence[int], seed: int) -> np.ndarray:
+        """Searched now, or by an interrupted run with the same images and settings."""
+        settings = {
+            "queries": [_digest(image) for image in self._inputs],
+            "images": rebuilder.space.selection.fingerprint(),
+            "options": asdict(rebuilder.space.options),
+            "order": [seed, *tiers],
+        }
+        saved = self._folder.checkpoints(settings) / "places.npz" if self._folder else None
+        if saved and saved.exists():
+            stored = np.load(io.BytesIO(saved.read_bytes()))
+            self.tally += Tally(cut_short=frozenset(stored["cut_short"].tolist()))
+            return stored["places"]
+        places, tally = rebuilder.search(tiers, seed)
+        self.tally += tally
+        if saved:
+            buffer = io.BytesIO()
+            np.savez(buffer, places=places, cut_short=np.array(list(tally.cut_short), int))
+            saved.write_bytes(buffer.getvalue())
+        return places
+
+
+def _digest(image: InputImage) -> str:
+    return image.image_id() or hashlib.sha256(image.pixels().tobytes()).hexdigest()
