@@ -21,7 +21,12 @@ from .workflows.aspect_train import train_aspect as train_aspect
 from .workflows.benchmark import BenchmarkResult as BenchmarkResult
 from .workflows.benchmark import benchmark as benchmark
 from .workflows.denoise import denoise as denoise
+from .workflows.compact import compact as compact
+from .workflows.export import export as export
+from .workflows.info import info as info
+from .workflows.ingest import IngestFailedError as IngestFailedError
 from .workflows.ingest import ingest as ingest
+from .workflows.remove import remove as remove
 from .workflows.patches import feature_planes as feature_planes
 from .workflows.patches import fetch_patches as fetch_patches
 from .workflows.patches import search_patches as search_patches

@@ -1,34 +1,189 @@
 """The verbs that build and look after a corpus."""
 
+import logging
+from collections.abc import Mapping
+from typing import Any
+
 import patchspark
 from patchspark.cli.parser import Arguments, Parser
 from patchspark.cli.verb import Reply, Verb
 from patchspark.options.engine import EngineOptions
 from patchspark.options.ingest import IngestOptions
+from patchspark.options.subset import Subset
+
+logger = logging.getLogger(__name__)
+
+_PASSED_OVER = {
+    "duplicates": "already stored",
+    "failed": "failed",
+    "ignored": "ignored as not images",
+    "filtered": "filtered out",
+    "removed": "removed earlier (see --readd-removed)",
+}
 
 
 def _configure_ingest(parser: Parser) -> None:
-    parser.add_inputs("SOURCE", "a folder or an image")
+    parser.add_inputs("SOURCE", "a folder, image, tar, zip, VOCdevkit or list of URLs")
     parser.add_corpus()
     parser.add_options(IngestOptions, "ingest")
 
 
 def _ingest(arguments: Arguments) -> Reply:
-    result = patchspark.ingest(
-        arguments.inputs,
+    options, engine = arguments.build(IngestOptions), arguments.build(EngineOptions)
+    try:
+        result = patchspark.ingest(
+            arguments.inputs, corpus=arguments.corpus, options=options, engine=engine
+        )
+    except patchspark.IngestFailedError as error:
+        logger.error("patchspark: %s", error)
+        return Reply(error.result.summary, _ingest_text(error.result.summary), status=1)
+    return Reply(result.summary, _ingest_text(result.summary))
+
+
+def _ingest_text(summary: Mapping[str, Any]) -> str:
+    others = [f"{summary[name]:,} {words}" for name, words in _PASSED_OVER.items() if summary[name]]
+    lines = [
+        "; ".join([f"Added {_counted(summary['added'], 'image')}", *others]) + ".",
+        f"Corpus: {summary['corpus']}, version {summary['version']}",
+    ]
+    return "\n".join(lines + [f"Failures: {summary['failures']}"] * bool(summary["failures"]))
+
+
+def _configure_info(parser: Parser) -> None:
+    parser.add_corpus()
+    parser.add_output(needed=False)
+    parser.add_options(Subset, "images")
+
+
+def _info(arguments: Arguments) -> Reply:
+    summary = patchspark.info(
         corpus=arguments.corpus,
-        options=arguments.build(IngestOptions),
+        subset=arguments.build(Subset),
+        output=arguments.output,
+        overwrite=bool(arguments.overwrite),
         engine=arguments.build(EngineOptions),
+    ).summary
+    lines = [
+        f"{summary['corpus']}, version {summary['version']}",
+        f"{_counted(summary['images'], 'image')}, {summary['megapixels']:,.1f} megapixels,"
+        f" {summary['bytes'] / 1e6:,.1f} MB in {_counted(summary['files'], 'file')}",
+        ", ".join(f"{count:,} {name}" for name, count in summary["formats"].items()),
+        "\nversion  time (UTC)           operation",
+        *map(_commit_text, summary["history"]),
+    ]
+    if "report" in summary:
+        lines.append(f"\nContact sheet: {summary['report']}")
+    return Reply(summary, "\n".join(lines))
+
+
+def _commit_text(commit: Mapping[str, Any]) -> str:
+    counts = "".join(f", {count:,} {name}" for name, count in commit["counts"].items())
+    time = commit["time"][:19].replace("T", " ")
+    return f"{commit['version']:7}  {time}  {commit['operation']}{counts}"
+
+
+def _configure_export(parser: Parser) -> None:
+    parser.add_corpus()
+    parser.add_output()
+    parser.add_switch("--manifest", "also list each file's id, source and metadata in a CSV file")
+    parser.add_options(Subset, "images")
+
+
+def _export(arguments: Arguments) -> Reply:
+    summary = patchspark.export(
+        corpus=arguments.corpus,
+        output=arguments.output,
+        overwrite=bool(arguments.overwrite),
+        manifest=bool(arguments.manifest),
+        subset=arguments.build(Subset),
+        engine=arguments.build(EngineOptions),
+    ).summary
+    return Reply(summary, f"Wrote {_counted(summary['images'], 'image')} to {summary['output']}")
+
+
+def _configure_remove(parser: Parser) -> None:
+    parser.add_corpus()
+    parser.add_argument(
+        "--id", action="extend", nargs="+", metavar="ID", help="an image id, or its first 8 digits"
     )
-    return Reply(result.summary, f"Added {result.summary['added']:,} images.")
+    parser.add_argument(
+        "--source", action="append", metavar="GLOB", help="every image with a name that matches"
+    )
+    parser.add_switch("--dry-run", "only show what would be removed")
+
+
+def _remove(arguments: Arguments) -> Reply:
+    summary = patchspark.remove(
+        corpus=arguments.corpus,
+        ids=arguments.id or (),
+        source=arguments.source or (),
+        dry_run=bool(arguments.dry_run),
+        engine=arguments.build(EngineOptions),
+    ).summary
+    verb = "Would remove" if summary["dry_run"] else "Removed"
+    lines = [f"{verb} {_counted(summary['removed'], 'image')}.", *summary["sources"]]
+    if more := summary["removed"] - len(summary["sources"]):
+        lines.append(f"and {more:,} more")
+    return Reply(summary, "\n  ".join(lines))
+
+
+def _configure_compact(parser: Parser) -> None:
+    parser.add_corpus()
+    parser.add_switch("--drop-damaged", "take damaged images out, so that ingest adds them again")
+
+
+def _compact(arguments: Arguments) -> Reply:
+    summary = patchspark.compact(
+        corpus=arguments.corpus,
+        drop_damaged=bool(arguments.drop_damaged),
+        engine=arguments.build(EngineOptions),
+    ).summary
+    text = (
+        f"Checked {_counted(summary['images'], 'image')}, now in"
+        f" {_counted(summary['files_after'], 'file')} (before: {summary['files_before']:,})."
+    )
+    dropped = [f"Dropped as damaged: {source}" for source in summary["dropped"]]
+    return Reply(summary, "\n".join([text, *dropped]))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 VERBS = [
     Verb(
         "ingest",
-        "Add images to a corpus.",
+        "Add images to a corpus; a rerun reads only what is new.",
         "patchspark ingest ~/Pictures --corpus corpus",
         _configure_ingest,
         _ingest,
-    )
+    ),
+    Verb(
+        "info",
+        "Show a corpus's size and history; with --output, a contact sheet too.",
+        "patchspark info --corpus corpus --output sheet",
+        _configure_info,
+        _info,
+    ),
+    Verb(
+        "export",
+        "Write the original files back out.",
+        "patchspark export --corpus corpus --output photos",
+        _configure_export,
+        _export,
+    ),
+    Verb(
+        "remove",
+        "Take images out of a corpus, and their bytes off the disk.",
+        "patchspark remove --corpus corpus --source 'private/*' --dry-run",
+        _configure_remove,
+        _remove,
+    ),
+    Verb(
+        "compact",
+        "Check every stored image, and merge small files.",
+        "patchspark compact --corpus corpus",
+        _configure_compact,
+        _compact,
+    ),
 ]

@@ -1,7 +1,8 @@
 """The one reader of stored images. It checks every image against its id."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -12,6 +13,8 @@ import pyarrow.parquet as pq
 from patchspark.errors import DamagedCorpusError
 from patchspark.imaging.decode import decode
 from patchspark.storage.location import Location
+
+_REMEDY = "restore it, or run `patchspark compact --drop-damaged` and ingest again"
 
 
 @dataclass(frozen=True)
@@ -44,28 +47,50 @@ class Partition:
 
     def read(self) -> Iterator[ImageRecord]:
         """Yield each image, holding one row group at a time and reading no others."""
-        for name, entries in groupby(self.entries.to_pylist(), lambda entry: entry["file"]):
-            file = self.corpus / name
-            try:
-                yield from _read_file(file, list(entries))
-            except (OSError, IndexError, KeyError, pa.ArrowException) as error:
-                raise DamagedCorpusError(f"{file} is missing or damaged: {error}") from error
+        described = ("number", "image_id", "source", "width", "height")
+        for entry, content in read_contents(self.corpus, self.entries):
+            yield ImageRecord(*(entry[column] for column in described), content)
 
 
 def pixel_counts(catalog: pa.Table) -> np.ndarray:
     return catalog["width"].to_numpy().astype(np.int64) * catalog["height"].to_numpy()
 
 
-def _read_file(file: Location, entries: list[dict]) -> Iterator[ImageRecord]:
+def storage_order(catalog: pa.Table) -> np.ndarray:
+    """The row numbers in an order that visits each file and row group once."""
+    files = catalog["file"].combine_chunks().dictionary_encode().indices.to_numpy()
+    return np.lexsort((catalog["row"].to_numpy(), catalog["row_group"].to_numpy(), files))
+
+
+def read_contents(corpus: Location, entries: pa.Table) -> Iterator[tuple[dict, bytes]]:
+    """Each row of the catalog, as a dictionary, with its image's bytes."""
+    rows = (row for batch in entries.to_batches(1024) for row in batch.to_pylist())
+    for name, wanted in groupby(rows, lambda entry: entry["file"]):
+        with naming_damage(corpus / name):
+            yield from _read_file(corpus / name, wanted)
+
+
+@contextmanager
+def naming_damage(file: Location) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise DamagedCorpusError(
+            f"{file} is missing; if `remove` or `compact` ran meanwhile, run this again"
+        ) from None
+    except PermissionError:
+        raise
+    except (OSError, LookupError, TypeError, ValueError, pa.ArrowException) as error:
+        raise DamagedCorpusError(f"{file} is damaged ({error}); {_REMEDY}") from error
+
+
+def _read_file(file: Location, entries: Iterable[dict]) -> Iterator[tuple[dict, bytes]]:
     with file.open() as stream:
-        parquet = pq.ParquetFile(stream)
+        parquet = pq.ParquetFile(stream, pre_buffer=False)
         for row_group, wanted in groupby(entries, lambda entry: entry["row_group"]):
             stored = parquet.read_row_group(row_group, ["content"], use_threads=False)["content"]
             for entry in wanted:
                 content = stored[entry["row"]].as_py() or b""
                 if hashlib.sha256(content).hexdigest() != entry["image_id"]:
-                    raise DamagedCorpusError(
-                        f"{file} is damaged: the bytes of {entry['source']} do not match their id"
-                    )
-                described = ("number", "image_id", "source", "width", "height")
-                yield ImageRecord(*(entry[column] for column in described), content)
+                    raise ValueError(f"the bytes of {entry['source']} do not match their id")
+                yield entry, content

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from patchspark.corpus.reader import Partition, pixel_counts
+from patchspark.corpus.columns import id_keys, id_prefixes, integers, take_rows
+from patchspark.corpus.reader import Partition, pixel_counts, storage_order
 from patchspark.storage.location import Location
 
 _ENTRY_COLUMNS = ["image_id", "source", "width", "height", "file", "row_group", "row"]
@@ -20,41 +21,42 @@ class Selection:
     corpus: Location
     version: int
     catalog: pa.Table
-    """`image_id`, `source`, `width`, `height`; and `file`, `row_group`, `row` for the bytes."""
+    """Rows of `schema.CATALOG`."""
 
     def __len__(self) -> int:
         return int(self.catalog.num_rows)
 
     def take(self, numbers: np.ndarray) -> "Selection":
         """Some of the images, numbered afresh."""
-        return replace(self, catalog=self.catalog.take(np.unique(numbers)))
+        return replace(self, catalog=take_rows(self.catalog, np.unique(numbers)))
 
     def fingerprint(self) -> str:
         """Equal for two selections exactly when they hold the same images."""
-        return hashlib.sha256("".join(self.catalog["image_id"].to_pylist()).encode()).hexdigest()
+        return hashlib.sha256(id_prefixes(self.catalog["image_id"], 32)).hexdigest()
 
     def shuffled(self, seed: int) -> np.ndarray:
         """The image numbers in a seeded order whose prefixes are the nested subsets.
 
         An image's place depends on its id and the seed alone, not on how it is stored.
         """
-        ids = self.catalog["image_id"].to_pylist()
-        keys = b"".join(hashlib.sha256(f"{seed}:{id_}".encode()).digest()[:8] for id_ in ids)
-        return np.argsort(np.frombuffer(keys, ">u8"), kind="stable")
+        salt = np.frombuffer(hashlib.sha256(str(seed).encode()).digest(), "<u8")
+        keys = (id_keys(self.catalog["image_id"]) ^ salt[0]) * (salt[1] | np.uint64(1))
+        return np.argsort(keys)
 
     def partitions(self, count: int, numbers: np.ndarray | None = None) -> list[Partition]:
         """At most `count` runs of neighbouring images, with about equal pixels in each.
 
         With `numbers`, only those images are included, and they keep their numbers.
         """
-        numbers = np.arange(len(self)) if numbers is None else np.unique(numbers)
-        if not len(numbers):
+        entries = self.catalog.select(_ENTRY_COLUMNS)
+        entries = entries.append_column("number", integers(np.arange(len(self))))
+        if numbers is not None:
+            entries = take_rows(entries, np.unique(numbers))
+        if not len(entries):
             return []
-        entries = self.catalog.select(_ENTRY_COLUMNS).take(numbers)
-        entries = entries.append_column("number", pa.array(numbers))
-        entries = entries.sort_by([(key, "ascending") for key in ("file", "row_group", "row")])
-        pixels = pixel_counts(entries)
+        order = storage_order(entries)
+        pixels = pixel_counts(entries)[order]
         shares = ((np.cumsum(pixels) - pixels / 2) / pixels.sum() * count).astype(np.int64)
-        cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1), len(numbers)]
-        # A slice would be pickled with the whole table behind it; `take` copies.
-        return [Partition(self.corpus, entries.take(np.arange(*cut))) for cut in pairwise(cuts)]
+        cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1), len(entries)]
+        # A slice would be pickled with the whole table behind it; taking rows copies them.
+        return [Partition(self.corpus, take_rows(entries, order[a:b])) for a, b in pairwise(cuts)]

@@ -1,14 +1,17 @@
-"""One version of a corpus, as its Delta log describes it."""
+"""One version of a corpus, and the choice of images from it."""
 
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from urllib.parse import unquote
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from deltalake import DeltaTable
+import pyarrow.compute as pc
 
+from patchspark.corpus.columns import last_row_of_each_id, no_rows, take_rows
+from patchspark.corpus.globs import matches
+from patchspark.corpus.index import Index
+from patchspark.corpus.log import Commit, Manifest, read_commit, versions
+from patchspark.corpus.schema import CATALOG, NAMES
 from patchspark.corpus.selection import Selection
 from patchspark.errors import InputError
 from patchspark.options.subset import Subset
@@ -19,48 +22,121 @@ from patchspark.storage.location import Location, PathLike
 class Corpus:
     location: Location
     version: int
-    files: list[str]
+    manifest: Manifest
+    index: Index = field(repr=False, compare=False)
+    is_indexed: bool = True
+    """False if another tool made this version: `manifest` is then of an earlier one."""
 
     @classmethod
     def open(cls, uri: PathLike, version: int | None = None) -> "Corpus":
+        """The latest version, or an earlier one whose files are all still there."""
         location = Location.of(uri)
-        if not (location / "_delta_log").is_folder():
+        known = versions(location)
+        if not known:
             raise InputError(f"there is no corpus at {location}: make one with `patchspark ingest`")
-        table = DeltaTable(location.uri, version=version)
-        paths = pa.table(table.get_add_actions())["path"].to_pylist()
-        return cls(location, table.version(), [unquote(path) for path in paths])
+        if version is None or version == known[-1]:
+            return cls._at(location, known, Index(location))
+        if version not in known:
+            raise InputError(f"{location} has no version {version}: its latest is {known[-1]}")
+        corpus = cls._at(location, known[: known.index(version) + 1], Index(location))
+        if gone := corpus.files.difference(location.names()):
+            raise InputError(
+                f"version {version} of {location} can no longer be read, because `remove` or"
+                f" `compact` has deleted its file {min(gone)}: use a later version"
+            )
+        return corpus
 
+    @classmethod
+    def _at(cls, location: Location, known: list[int], index: Index) -> "Corpus":
+        for version in reversed(known):
+            if manifest := read_commit(location, version).manifest:
+                return cls(location, known[-1], manifest, index, version == known[-1])
+        return cls(location, known[-1], Manifest(), index, is_indexed=False)
+
+    def latest(self) -> "Corpus":
+        return self._at(self.location, versions(self.location), self.index)
+
+    def history(self, count: int) -> list[Commit]:
+        """The last commits up to this version, newest first."""
+        earlier = [version for version in versions(self.location) if version <= self.version]
+        return [read_commit(self.location, version) for version in earlier[::-1][:count]]
+
+    @cached_property
     def catalog(self) -> pa.Table:
-        """Every column but the bytes, and where the bytes are, in id order."""
-        return pa.concat_tables(map(self._describe, self.files)).sort_by("image_id")
+        """The stored images in id order: every column but the bytes, and where those are."""
+        return _stored(self._catalog_rows())
 
-    def _describe(self, name: str) -> pa.Table:
-        with (self.location / name).open() as stream:
-            parquet = pq.ParquetFile(stream)
-            table = parquet.read([c for c in parquet.schema_arrow.names if c != "content"])
-        sizes = [parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)]
-        table = table.append_column("file", pa.repeat(name, len(table)))
-        table = table.append_column("row_group", pa.array(np.repeat(range(len(sizes)), sizes)))
-        return table.append_column("row", pa.array(np.concatenate([np.arange(n) for n in sizes])))
+    @cached_property
+    def files(self) -> frozenset[str]:
+        return frozenset(self.catalog["file"].unique().to_pylist())
 
+    @cached_property
+    def unindexed(self) -> pa.Table:
+        """Catalog rows for what other tools have done since our last commit."""
+        if self.is_indexed:
+            return no_rows(CATALOG)
+        from patchspark.corpus.foreign import catalog_updates
 
-def _matches(name: str, globs: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}") for glob in globs)
+        stored = _stored(self.index.read(self.manifest.catalog, CATALOG))
+        return catalog_updates(self.location, self.version, stored)
+
+    def names(self) -> pa.Table:
+        return self.index.read(self.manifest.names, NAMES)
+
+    def standing(self, ids: pa.Array | pa.ChunkedArray | None = None) -> pa.Table:
+        """`image_id`, `file` and `removed` of the images, stored or not, that were ever added."""
+        rows = self._catalog_rows().select(["image_id", "file", "removed"])
+        if ids is not None:
+            rows = rows.filter(pc.is_in(rows["image_id"], ids))
+        return take_rows(rows, last_row_of_each_id(rows["image_id"]))
+
+    def rows(self, ids: Collection[str] | pa.Array) -> pa.Table:
+        """The catalog's rows for those of the ids that are stored."""
+        return self.catalog.filter(pc.is_in(self.catalog["image_id"], pa.array(ids, pa.string())))
+
+    def ids_named(self, globs: Sequence[str]) -> pa.ChunkedArray:
+        """The ids, stored or not, that have a name that matches."""
+        aliases = self.names().select(["name", "image_id"])
+        sources = self.catalog.select(["source", "image_id"]).rename_columns(aliases.schema.names)
+        names = pa.concat_tables([aliases, sources])
+        return names["image_id"].filter(matches(names["name"], globs)).drop_null()
+
+    def selection(self, catalog: pa.Table | None = None) -> Selection:
+        """Every stored image, or the given rows of the catalog."""
+        return Selection(self.location, self.version, self.catalog if catalog is None else catalog)
+
+    def _catalog_rows(self) -> pa.Table:
+        return pa.concat_tables([self.index.read(self.manifest.catalog, CATALOG), self.unindexed])
 
 
 def select(uri: PathLike, subset: Subset) -> Selection:
     """The images of the corpus at `uri` that `subset` names. An empty choice is refused."""
-    corpus = Corpus.open(uri, subset.corpus_version)
-    selection = Selection(corpus.location, corpus.version, corpus.catalog())
-    sources = selection.catalog["source"].to_pylist()
-    wanted = [
-        (not subset.include or _matches(name, subset.include))
-        and not _matches(name, subset.exclude)
-        for name in sources
-    ]
-    if not any(wanted):
-        raise InputError("no image of the corpus matches --include and --exclude")
-    selection = selection.take(np.flatnonzero(wanted))
+    return select_from(Corpus.open(uri, subset.corpus_version), subset)
+
+
+def select_from(corpus: Corpus, subset: Subset) -> Selection:
+    catalog = corpus.catalog
+    if not len(catalog):
+        raise InputError(
+            f"version {corpus.version} of {corpus.location} holds no images:"
+            " add some with `patchspark ingest`"
+        )
+    if subset.include:
+        catalog = catalog.filter(pc.is_in(catalog["image_id"], corpus.ids_named(subset.include)))
+    if subset.exclude:
+        unwanted = pc.is_in(catalog["image_id"], corpus.ids_named(subset.exclude))
+        catalog = catalog.filter(pc.invert(unwanted))
+    if not len(catalog):
+        raise InputError(
+            f"--include and --exclude leave no image of {corpus.location},"
+            f" whose names look like {corpus.catalog['source'][0]}"
+        )
+    selection = corpus.selection(catalog)
     if subset.images is not None:
         selection = selection.take(selection.shuffled(subset.seed)[: subset.images])
     return selection
+
+
+def _stored(rows: pa.Table) -> pa.Table:
+    latest = take_rows(rows, last_row_of_each_id(rows["image_id"]))
+    return latest.filter(latest["file"].is_valid()) if latest["file"].null_count else latest

@@ -1,40 +1,53 @@
 """Adds images to a corpus."""
 
-import hashlib
+import logging
 import os
+import time
 import uuid
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from deltalake import DeltaTable, Schema
-from deltalake.transaction import AddAction
 
+from patchspark.corpus.commit import create_corpus, find_corpus
+from patchspark.corpus.ingestion.recall import recall, split_repeats
+from patchspark.corpus.ingestion.rounds import Rounds
+from patchspark.corpus.ingestion.schedule import Schedule
+from patchspark.corpus.ingestion.tally import COUNTS, Tally
+from patchspark.corpus.sources.archives import ListArchives
+from patchspark.corpus.sources.items import Listing
+from patchspark.corpus.sources.survey import Survey, survey_sources
+from patchspark.corpus.sweep import sweep_abandoned
 from patchspark.corpus.table import Corpus
-from patchspark.engines.start import EngineLike
-from patchspark.imaging.inputs import list_inputs
+from patchspark.engines.base import Engine
+from patchspark.engines.start import EngineLike, start_engine
+from patchspark.errors import PatchsparkError
 from patchspark.options.ingest import IngestOptions
+from patchspark.progress import track
 from patchspark.storage.location import Location, PathLike
+from patchspark.storage.tables import csv_bytes
 
-SCHEMA = pa.schema(
-    [
-        ("image_id", pa.string()),
-        ("source", pa.string()),
-        ("content", pa.binary()),
-        ("format", pa.string()),
-        ("width", pa.int32()),
-        ("height", pa.int32()),
-        ("bytes", pa.int64()),
-        ("metadata", pa.string()),
-    ]
-)
+logger = logging.getLogger(__name__)
+
+_FAILURES_FOLDER = "_failures"
 
 
 @dataclass(frozen=True)
 class IngestResult:
     summary: dict[str, Any]
+    failures: list[tuple[str, str]]
+    """Each name that failed, with the reason."""
+
+
+class IngestFailedError(PatchsparkError):
+    """No image went in, or too many failed. What did go in stays, and is told in `result`."""
+
+    def __init__(self, reason: str, result: IngestResult) -> None:
+        super().__init__(reason)
+        self.result = result
 
 
 def ingest(
@@ -44,31 +57,111 @@ def ingest(
     options: IngestOptions = IngestOptions(),
     engine: EngineLike = None,
 ) -> IngestResult:
-    """Add the images in `sources` to the corpus, which is made if it is not there."""
-    images = list_inputs(
-        [sources] if isinstance(sources, str | os.PathLike | Location) else sources
-    )
+    """Add the images in `sources` to the corpus, which is made if it is not there.
+
+    A source is a folder, an image, a tar or zip file, a VOCdevkit or a list of URLs. The run
+    commits as it goes, and the same call again reads only what is new, changed or failed.
+    """
+    started = time.monotonic()
+    given = [sources] if isinstance(sources, str | os.PathLike | Location) else sources
     location = Location.of(corpus)
-    location.make_folder()
-    table = DeltaTable.create(location.uri, SCHEMA, mode="ignore")
-    stored = Corpus.open(location)
-    known = set(stored.catalog()["image_id"].to_pylist()) if stored.files else set()
-    name, added = f"part-{uuid.uuid4().hex}.parquet", 0
-    with (location / name).create() as stream, pq.ParquetWriter(stream, SCHEMA) as writer:
-        for image in images:
-            assert isinstance(image.origin, Location)
-            content = image.origin.read_bytes()
-            image_id = hashlib.sha256(content).hexdigest()
-            if image_id not in known:
-                known.add(image_id)
-                picture = image.picture()
-                height, width = picture.colour.shape[:2]
-                row = (image_id, str(image.origin), content, picture.format, width, height)
-                values = zip(SCHEMA.names, (*row, len(content), "{}"), strict=True)
-                writer.write_table(pa.Table.from_pylist([dict(values)], SCHEMA))
-                added += 1
-    if added:
-        size = location.filesystem.size((location / name).path)
-        action = AddAction(name, size, {}, 0, True, f'{{"numRecords": {added}}}')
-        table.create_write_transaction([action], "append", Schema.from_arrow(SCHEMA))
-    return IngestResult({"added": added, "duplicates": len(images) - added, "failed": 0})
+    existing = find_corpus(location)
+    survey = survey_sources(list(map(Location.of, given)), location, options)
+    tally = Tally()
+    with ExitStack() as stack:
+
+        @cache
+        def running() -> Engine:
+            """Started on first need: a rerun that finds nothing new has none."""
+            started_engine = stack.enter_context(start_engine(engine))
+            started_engine.require_shared([*survey.read_by_tasks, location])
+            return started_engine
+
+        listing = survey.listing
+        if survey.archives:
+            listing = Listing.join([listing, *_list_archives(running(), survey, options)])
+        if existing is None:
+            running()
+        stored = sweep_abandoned(existing or create_corpus(location))
+        tally.counts += listing.left_out
+        items, repeats = split_repeats(listing.items)
+        items, settled = recall(stored, items, options)
+        tally.counts += settled
+        if len(items):
+            stored = _take_in(running(), stored, items, options, tally)
+    if len(repeats):
+        tally.counts["duplicates"] += recall(stored, repeats, options)[1]["duplicates"]
+    result = IngestResult(_summary(stored, tally, time.monotonic() - started), tally.failures)
+    _log_notices(result.summary)
+    if reason := _shortfall(tally, options, result.summary["failures"]):
+        raise IngestFailedError(reason, result)
+    return result
+
+
+def _list_archives(engine: Engine, survey: Survey, options: IngestOptions) -> list[Listing]:
+    archives = survey.archives
+    step = -(-len(archives) // (4 * engine.workers))
+    parts = [archives[start : start + step] for start in range(0, len(archives), step)]
+    with track("Listing", len(archives), "archives") as advance:
+        return engine.map(ListArchives(options.licence), parts, advance)
+
+
+def _take_in(
+    engine: Engine, corpus: Corpus, items: pa.Table, options: IngestOptions, tally: Tally
+) -> Corpus:
+    with track("Ingesting", len(items), "files") as advance:
+        run = partial(engine.map, advance=advance)
+        rounds = Rounds(corpus, options, tally, run, partial(run, advance=lambda amount: None))
+        return rounds.take_in(Schedule(items, engine.workers, options.per_host))
+
+
+def _summary(corpus: Corpus, tally: Tally, seconds: float) -> dict[str, Any]:
+    failures = None
+    if tally.failures:
+        name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:6]}.csv"
+        failures = corpus.location / _FAILURES_FOLDER / name
+        rows = [{"source": source, "reason": reason} for source, reason in tally.failures]
+        failures.write_bytes(csv_bytes(rows))
+    return {
+        **{name: tally.counts[name] for name in COUNTS},
+        "failures": failures and str(failures),
+        "changed_names": tally.changed,
+        "repeats": tally.repeats(),
+        "corpus": str(corpus.location),
+        "version": corpus.version,
+        "seconds": round(seconds, 3),
+    }
+
+
+def _log_notices(summary: dict[str, Any]) -> None:
+    if count := summary["changed"]:
+        logger.warning(
+            "Changed since the last ingest: %s%s. The corpus keeps both the old and the new image.",
+            summary["changed_names"][0],
+            f" and {count - 1:,} more" if count > 1 else "",
+        )
+    for repeat in summary["repeats"][:3]:
+        logger.warning(
+            "%(urls)d URLs, such as %(example)s, gave the same image, which is stored once."
+            " If it is a placeholder: patchspark remove --id %(image_id).16s",
+            repeat,
+        )
+
+
+def _shortfall(tally: Tally, options: IngestOptions, failures: str | None) -> str | None:
+    counts, limit = tally.counts, options.max_failed
+    example = " (such as {}: {}); all are listed in ".format(*tally.failures[0]) if failures else ""
+    if not counts["added"] + counts["duplicates"]:
+        if failures:
+            return f"no image went in: {counts['failed']:,} failed{example}{failures}"
+        if counts["removed"]:
+            return "no image went in: these were removed earlier; --readd-removed brings them back"
+        if counts["filtered"]:
+            return "no image went in: --licence or --longest-side leaves out every one"
+        return "no image went in: the sources hold none"
+    if counts["new_failures"] > (limit if limit > 1 else limit * counts["new"]):
+        return (
+            f"{counts['new_failures']:,} of {counts['new']:,} new items failed, more than"
+            f" --max-failed {limit:g} allows{example}{failures}"
+        )
+    return None

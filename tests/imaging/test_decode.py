@@ -238,8 +238,8 @@ def test_pngsuite_decodes_to_its_expected_pixels(shared_data):
     for file in files:
         pixels = to_float(decode(file.read_bytes()))
         listed = json.loads((file.parents[1] / "expected" / f"{file.stem}.json").read_text())
-        # The reference keeps 16 bits in the files with 16-bit alpha, and 8 in the rest.
-        white = 65535 if file.stem.endswith("a16") else 255
+        # The reference keeps 16 bits for a few files, and 8 for the rest.
+        white = 65535 if max(listed) > 255 else 255
         rgba = np.reshape(listed, (*pixels.shape[:2], 4)) / white
         expected = 1 - rgba[..., 3:] * (1 - rgba[..., :3])
         if np.abs(pixels - expected).max() > (1 / white if file.stem.endswith("16") else 1e-4):

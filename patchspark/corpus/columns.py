@@ -1,0 +1,50 @@
+"""Quick operations on Arrow columns.
+
+`pa.array` imports pandas if that is installed, which takes longer than a small search does.
+These functions build their arrays without it.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+
+def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    return table.take(integers(rows))
+
+
+def integers(values: np.ndarray) -> pa.Array:
+    values = np.ascontiguousarray(values, np.int64)
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values)])
+
+
+def no_rows(schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def id_prefixes(ids: pa.ChunkedArray, size: int) -> bytes:
+    """The first `size` bytes of each hexadecimal id, end to end."""
+    prefixes = []
+    for chunk in filter(len, ids.chunks):
+        digits = chunk.cast(pa.binary(64))
+        text = np.frombuffer(digits.buffers()[1], np.uint8, 64 * len(digits), 64 * digits.offset)
+        prefixes.append(bytes.fromhex(text.reshape(-1, 64)[:, : 2 * size].tobytes().decode()))
+    return b"".join(prefixes)
+
+
+def id_keys(ids: pa.ChunkedArray) -> np.ndarray:
+    """The first 64 bits of each id, which sort as the ids do."""
+    return np.frombuffer(id_prefixes(ids, 8), ">u8").astype(np.uint64)
+
+
+def last_row_of_each_id(ids: pa.ChunkedArray) -> np.ndarray:
+    """Row numbers, in id order."""
+    keys = id_keys(ids)
+    order = np.argsort(keys, kind="stable")
+    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    # Sorting 64 bits is several times quicker, and right unless two different ids share them.
+    if len(repeats):
+        earlier, later = (ids.take(integers(order[repeats + step])) for step in (0, 1))
+        if not earlier.equals(later):
+            digests = np.frombuffer(id_prefixes(ids, 32), "S32")
+            return len(ids) - 1 - np.unique(digests[::-1], return_index=True)[1]
+    return np.delete(order, repeats)

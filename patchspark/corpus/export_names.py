@@ -1,0 +1,56 @@
+"""A distinct, harmless relative path for each exported image."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+import pyarrow as pa
+
+_NAME_BYTES = 255
+_DEPTH = 12
+
+
+def export_names(catalog: pa.Table, reserved: Collection[str]) -> list[str]:
+    """Each image's path below what was ingested, where no other image wants that.
+
+    Paths that would collide, also on a disk that ignores case or with a folder, move into a folder
+    named after their own folder or archive, or failing that after their id. The name itself stays.
+    """
+    columns = (catalog[name].to_pylist() for name in ("path", "source", "image_id"))
+    waiting = dict(enumerate(zip(*columns, strict=True)))
+    names = [""] * len(waiting)
+    files = {name.casefold() for name in reserved}
+    folders: set[str] = set()
+    for level in range(4):
+        wanted = {number: _candidate(level, *image) for number, image in waiting.items()}
+        uses = Counter(name.casefold() for name in wanted.values())
+        folders.update(parent for name in uses for parent in _parents(name))
+        for number, name in wanted.items():
+            key = name.casefold()
+            if uses[key] == 1 and key not in folders and files.isdisjoint([key, *_parents(key)]):
+                files.add(key)
+                names[number] = name
+                del waiting[number]
+    return names
+
+
+def _candidate(level: int, path: str, source: str, image_id: str) -> str:
+    origin = posixpath.basename(source.removesuffix(path).rstrip("/"))
+    folder = ("", origin, image_id[:12], image_id)[level]
+    parts = [part for part in path.replace("\0", "").split("/") if part not in ("", ".", "..")]
+    prefix = [] if folder in ("", ".", "..") else [folder]
+    return "/".join(map(_shortened, [*prefix, *(parts[-_DEPTH:] or [image_id])]))
+
+
+def _shortened(name: str) -> str:
+    if len(name.encode()) <= _NAME_BYTES:
+        return name
+    extension = posixpath.splitext(name)[1][:6]
+    return (
+        name.encode()[: _NAME_BYTES - len(extension.encode())].decode(errors="ignore") + extension
+    )
+
+
+def _parents(name: str) -> Iterator[str]:
+    while name := posixpath.dirname(name):
+        yield name

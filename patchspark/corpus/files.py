@@ -1,0 +1,53 @@
+"""Names for new files, which tell who wrote them and until when they may be committed."""
+
+import hashlib
+import os
+import re
+import socket
+import uuid
+from dataclasses import dataclass
+
+_NAME = re.compile(r"part-(\d+)-([0-9a-f]{6})-(\d+)-[0-9a-f]{12}\.parquet")
+
+
+@dataclass(frozen=True)
+class Author:
+    """The driver process for which tasks write, and the epoch of the corpus when they began."""
+
+    epoch: int
+    host: str
+    process: int
+
+    @classmethod
+    def here(cls, epoch: int) -> "Author":
+        return cls(epoch, _this_host(), os.getpid())
+
+    @classmethod
+    def of(cls, file_name: str) -> "Author | None":
+        """None for a file that patchspark did not name."""
+        match = _NAME.fullmatch(file_name)
+        return cls(int(match[1]), match[2], int(match[3])) if match else None
+
+    def new_file_name(self) -> str:
+        return f"part-{self.epoch}-{self.host}-{self.process}-{uuid.uuid4().hex[:12]}.parquet"
+
+    def has_exited(self) -> bool:
+        """Known only for a process of this host."""
+        if self.host != _this_host() or os.name != "posix":
+            return False
+        try:
+            os.kill(self.process, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
+
+
+@dataclass(frozen=True)
+class DataFile:
+    name: str
+    size: int
+    rows: int
+
+
+def _this_host() -> str:
+    return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]

@@ -1,0 +1,114 @@
+"""Commits one round, so that each image is stored once whatever other tasks and runs did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from patchspark.corpus.commit import Change, Run, commit
+from patchspark.corpus.files import Author
+from patchspark.corpus.ingestion.intake import Batch, Harvest, Outcome
+from patchspark.corpus.replace import rows_by_file
+from patchspark.corpus.schema import NAMES, Status
+from patchspark.corpus.table import Corpus
+from patchspark.corpus.writer import Rewrite, Written
+
+
+@dataclass(frozen=True)
+class Admitted:
+    corpus: Corpus
+    results: pa.Table
+    """The round's items, with their `Outcome` and the `verdict` that they are counted under."""
+
+
+def admit(
+    corpus: Corpus,
+    batches: Sequence[Batch],
+    harvests: Sequence[Harvest],
+    run: Run,
+    readd_removed: bool,
+) -> Admitted | None:
+    """None if the epoch has ended meanwhile, so that the round must be done again."""
+    author = Author.here(corpus.manifest.epoch)
+    written = Written.join(harvest.written for harvest in harvests)
+    results = _results(batches, harvests)
+    while corpus.manifest.epoch == author.epoch:
+        standing = corpus.standing(results["image_id"].drop_null())
+        taken = taken_ids(standing, readd_removed)
+        written = _without_repeats(written, taken, Rewrite(corpus.location, author), run)
+        judged = _with_verdicts(results, written.catalog, standing)
+        change = Change(
+            operation="ingest",
+            counts={"added": len(written.catalog)},
+            added=written.files,
+            catalog=written.catalog,
+            names=_new_names(judged),
+        )
+        if changed := commit(corpus, change) if len(change.names) else corpus:
+            return Admitted(changed, judged)
+        corpus = corpus.latest()
+    return None
+
+
+def taken_ids(standing: pa.Table, readd_removed: bool) -> pa.ChunkedArray:
+    """The ids that an ingest must not add."""
+    stored = standing["file"].is_valid()
+    taken = stored if readd_removed else pc.or_(stored, standing["removed"])
+    return standing["image_id"].filter(taken)
+
+
+def _results(batches: Sequence[Batch], harvests: Sequence[Harvest]) -> pa.Table:
+    results = pa.concat_tables(batch.items for batch in batches)
+    outcomes = (outcome for harvest in harvests for outcome in harvest.outcomes)
+    for name, values in zip(Outcome._fields, zip(*outcomes, strict=True), strict=True):
+        results = results.append_column(name, pa.array(values, pa.string()))
+    return results
+
+
+def _without_repeats(
+    written: Written, taken: pa.ChunkedArray, rewrite: Rewrite, run: Run
+) -> Written:
+    """Rewrite the files that hold an image which an earlier file or the corpus holds too."""
+    catalog, ids = written.catalog, written.catalog["image_id"]
+    is_first = pc.index_in(ids, ids).to_numpy() == np.arange(len(ids))
+    wanted = is_first & ~pc.is_in(ids, taken).to_numpy()
+    if wanted.all():
+        return written
+    spoilt = catalog["file"].filter(~wanted).unique()
+    spoilt_names = spoilt.to_pylist()
+    parts = rows_by_file(catalog.filter(wanted), [[name] for name in spoilt_names])
+    rewritten = run(rewrite, [part for part in parts if len(part)])
+    for name in spoilt_names:
+        (rewrite.corpus / name).remove()
+    sound = Written(
+        [file for file in written.files if file.name not in spoilt_names],
+        catalog.filter(pc.invert(pc.is_in(catalog["file"], spoilt))),
+    )
+    return Written.join([sound, *rewritten])
+
+
+def _with_verdicts(results: pa.Table, added: pa.Table, standing: pa.Table) -> pa.Table:
+    sources = dict(zip(added["image_id"].to_pylist(), added["source"].to_pylist(), strict=True))
+    present = {*sources, *standing["image_id"].filter(standing["file"].is_valid()).to_pylist()}
+    verdicts = []
+    columns = (results[name].to_pylist() for name in ("name", "status", "image_id"))
+    for name, status, image_id in zip(*columns, strict=True):
+        if status != Status.IMAGE:
+            verdicts.append(status)
+        elif sources.get(image_id) == name:
+            verdicts.append("added")
+            del sources[image_id]
+        else:
+            verdicts.append("duplicates" if image_id in present else "removed")
+    return results.append_column("verdict", pa.array(verdicts, pa.string()))
+
+
+def _new_names(results: pa.Table) -> pa.Table:
+    """A failure that is known already is no news, so a rerun need not make a new version."""
+    fails_again = pc.and_(results["failed_before"], pc.equal(results["verdict"], "failed"))
+    # The catalog holds an added image's metadata; here it is kept for the further names.
+    metadata = pc.if_else(pc.equal(results["verdict"], "duplicates"), results["metadata"], None)
+    names = results.drop_columns("metadata").append_column("metadata", metadata)
+    return names.select(NAMES.names).filter(pc.invert(fails_again)).cast(NAMES)

@@ -1,0 +1,68 @@
+"""Finds, from the corpus's names, which items need not be read again."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from patchspark.corpus.ingestion.intake import too_long
+from patchspark.corpus.schema import Status
+from patchspark.corpus.table import Corpus
+from patchspark.options.ingest import IngestOptions
+
+
+def split_repeats(items: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The first mention of each item, and the further ones."""
+    if pc.count_distinct(items["name"]).as_py() == len(items):
+        return items, items[:0]
+    keys = _keys(items)
+    is_first = pc.index_in(keys, keys).to_numpy() == np.arange(len(items))
+    return items.filter(is_first), items.filter(~is_first)
+
+
+def recall(corpus: Corpus, items: pa.Table, options: IngestOptions) -> tuple[pa.Table, Counter]:
+    """The items to try, and the counts of those that are settled.
+
+    They gain `failed_before`, and `earlier_id` for the image that their name last held.
+    """
+    names = corpus.names().drop_columns("metadata")
+    names = names.filter(pc.is_in(names["name"], items["name"])) if len(names) else names
+    newest_first = names.take(np.arange(len(names))[::-1])
+    places = pc.index_in(_keys(items), _keys(newest_first)) if len(names) else None
+    last = newest_first.select(["status", "image_id", "reason"]).take(
+        pa.nulls(len(items), pa.int32()) if places is None else places
+    )
+    settled = _settled(corpus, last, options)
+    counts = Counter({name: int(mask.sum()) for name, mask in settled.items()})
+    counts["unchanged"] = counts["duplicates"]
+
+    items = items.append_column("failed_before", [_equal(last["status"], Status.FAILED)])
+    if counts.total():
+        items = items.filter(~np.logical_or.reduce(list(settled.values())))
+    images = newest_first.select(["name", "image_id"]).drop_null()
+    places = pc.index_in(items["name"], images["name"])
+    return items.append_column("earlier_id", images["image_id"].take(places)), counts
+
+
+def _settled(corpus: Corpus, last: pa.Table, options: IngestOptions) -> dict[str, np.ndarray]:
+    standing = corpus.standing(last["image_id"].drop_null())
+
+    def is_among(rows: pa.ChunkedArray) -> np.ndarray:
+        return pc.is_in(last["image_id"], standing["image_id"].filter(rows)).to_numpy()
+
+    return {
+        "duplicates": is_among(standing["file"].is_valid()),
+        "removed": is_among(standing["removed"]) & (not options.readd_removed),
+        "ignored": _equal(last["status"], Status.IGNORED),
+        "filtered": _equal(last["reason"], too_long(options.longest_side or 0)),
+    }
+
+
+def _keys(table: pa.Table) -> pa.ChunkedArray:
+    separator = pa.scalar("\0", pa.large_string())
+    return pc.binary_join_element_wise(table["name"], table["stamp"], separator)
+
+
+def _equal(column: pa.ChunkedArray, text: str) -> np.ndarray:
+    return pc.equal(column, str(text)).fill_null(False).to_numpy()

@@ -1,0 +1,1 @@
+"""What can be ingested, listed as items; and how a task gets the bytes of each."""

@@ -1,0 +1,70 @@
+"""Gets the bytes of files and archive members, inside a task."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import groupby
+from typing import IO
+
+from patchspark.corpus.sources.containers import READ_ERRORS, Tar, Zip, open_archive
+from patchspark.corpus.sources.items import Item
+from patchspark.imaging.header import RAW_REASON
+from patchspark.imaging.recognise import HEAD_BYTES, RAW_EXTENSIONS, extension_of, is_image
+from patchspark.storage.location import Location
+
+MAX_FILE_BYTES = 1500 * 10**6
+"""Holds 200 megapixels of uncompressed 16-bit colour, and fits a Parquet page."""
+
+
+class FetchError(Exception):
+    """An item's bytes could not be had. The message is the reason."""
+
+
+Fetched = tuple[int, bytes | FetchError | None]
+"""An item's number, and its bytes; None if it is no image."""
+
+
+def location_of(item: Item) -> Location:
+    return Location.of(os.fsdecode(item.file or b""))
+
+
+def read_files(items: Iterable[tuple[int, Item]]) -> Iterator[Fetched]:
+    """Neighbours from one archive share its stream, so a compressed one is read forwards once."""
+    for _, neighbours in groupby(items, lambda numbered: numbered[1].file):
+        with ExitStack() as streams:
+            opener = _Opener(streams)
+            for number, item in neighbours:
+                yield number, _read(item, opener)
+
+
+class _Opener:
+    """Opens items of one file, keeping the archives on the way to the last one open."""
+
+    def __init__(self, streams: ExitStack) -> None:
+        self._streams = streams
+        self._archives: dict[tuple[int, ...], Tar | Zip] = {}
+
+    def open(self, item: Item, route: Sequence[int]) -> IO[bytes]:
+        if not route:
+            return self._streams.enter_context(location_of(item).open())
+        way = tuple(route[:-2])
+        if way not in self._archives:
+            archive = open_archive(self.open(item, way))
+            outer = {known: a for known, a in self._archives.items() if len(known) < len(way)}
+            self._archives = outer | {way: archive}
+        return self._archives[way].open(*route[-2:])
+
+
+def _read(item: Item, opener: _Opener) -> bytes | FetchError | None:
+    if extension_of(item.name) in RAW_EXTENSIONS:
+        return FetchError(RAW_REASON)
+    try:
+        stream = opener.open(item, item.route)
+        head = stream.read(HEAD_BYTES)
+        if not is_image(item.name, lambda size: head):
+            return None
+        if item.size > MAX_FILE_BYTES:
+            return FetchError(f"the file is past the limit of {MAX_FILE_BYTES // 10**6:,} MB")
+        return head + stream.read()
+    except READ_ERRORS as error:
+        return FetchError(f"cannot read it: {getattr(error, 'strerror', None) or error}")

@@ -1,0 +1,46 @@
+"""Deletes the data files that no commit names: those of killed runs and of retried tasks.
+
+Such a file may also be a live writer's, about to be committed. So a file can be committed only
+in the epoch that its name gives, and is deleted only after a commit has ended that epoch. A live
+writer that is overtaken in this way does its last step again. Safety rests on no clock or lock.
+"""
+
+import time
+from contextlib import suppress
+
+from patchspark.corpus.commit import Change, commit
+from patchspark.corpus.files import Author
+from patchspark.corpus.table import Corpus
+
+_ABANDONED_SECONDS = 24 * 3600
+
+
+def sweep(corpus: Corpus) -> None:
+    """Delete the stray files of ended epochs."""
+    for name, author in _strays(corpus).items():
+        if author.epoch < corpus.manifest.epoch:
+            (corpus.location / name).remove()
+
+
+def sweep_abandoned(corpus: Corpus) -> Corpus:
+    """Like `sweep`, after ending the epoch if a stray's writer seems to be gone."""
+    if any(
+        author.epoch == corpus.manifest.epoch and (author.has_exited() or _is_old(corpus, name))
+        for name, author in _strays(corpus).items()
+    ):
+        corpus = commit(corpus, Change(operation="sweep", ends_epoch=True)) or corpus.latest()
+    sweep(corpus)
+    return corpus
+
+
+def _strays(corpus: Corpus) -> dict[str, Author]:
+    live = corpus.standing()["file"].unique().to_pylist()
+    names = set(corpus.location.names()).difference(live)
+    return {name: author for name in names if (author := Author.of(name))}
+
+
+def _is_old(corpus: Corpus, name: str) -> bool:
+    file = corpus.location / name
+    with suppress(FileNotFoundError):
+        return time.time() - file.filesystem.modified(file.path).timestamp() > _ABANDONED_SECONDS
+    return False

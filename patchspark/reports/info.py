@@ -1,0 +1,23 @@
+"""The contact sheet of a corpus."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from patchspark.corpus.reader import ImageRecord
+from patchspark.reports.page import photo_uri, render
+
+_THUMBNAIL_SIDE = 256
+
+
+def thumbnail(image: ImageRecord) -> str:
+    return photo_uri(image.pixels(), _THUMBNAIL_SIDE)
+
+
+def contact_sheet(
+    summary: Mapping[str, Any], shown: pa.Table, thumbnails: Mapping[int, str]
+) -> bytes:
+    """`shown` holds rows of the catalog, and `thumbnails` a picture for each by its number."""
+    images = [row | {"picture": thumbnails[n]} for n, row in enumerate(shown.to_pylist())]
+    return render("info.html", summary=summary, images=sorted(images, key=lambda i: i["source"]))

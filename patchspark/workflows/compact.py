@@ -1,0 +1,114 @@
+"""Checks a corpus, merges its small files, and frees what killed runs left behind."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from patchspark.corpus.replace import Replacement, replace_files, rows_by_file
+from patchspark.corpus.scrub import Scrub
+from patchspark.corpus.sweep import sweep_abandoned
+from patchspark.corpus.table import Corpus
+from patchspark.corpus.writer import FILE_BYTES
+from patchspark.engines.base import Engine
+from patchspark.engines.start import EngineLike, start_engine
+from patchspark.errors import DamagedCorpusError
+from patchspark.progress import track
+from patchspark.storage.location import PathLike
+
+
+@dataclass(frozen=True)
+class CompactResult:
+    summary: dict[str, Any]
+
+
+def compact(
+    *, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike = None
+) -> CompactResult:
+    """Check every image against its id, then merge the small data files.
+
+    Versions that used the merged files can no longer be read. Damage stops the run before anything
+    changes, unless `drop_damaged` takes those images out, so that an ingest can add them again.
+    """
+    stored = Corpus.open(corpus)
+    files_before = len(stored.files)
+    with start_engine(engine) as running:
+        running.require_shared([stored.location])
+        stored, damaged = _check(running, sweep_abandoned(stored), drop_damaged)
+        if len(damaged):
+            stored = _drop(running, stored, damaged["image_id"].to_pylist())
+        stored = _merge(running, stored)
+    summary = {
+        "images": len(stored.catalog),
+        "files_before": files_before,
+        "files_after": len(stored.files),
+        "dropped": damaged["source"].to_pylist(),
+        "version": stored.version,
+    }
+    return CompactResult(summary)
+
+
+def _check(engine: Engine, corpus: Corpus, carry_on: bool) -> tuple[Corpus, pa.Table]:
+    """The version that was checked, and its damaged images. A file that a rival drops is not."""
+    while True:
+        parts = rows_by_file(corpus.catalog, list(_groups(_file_sizes(corpus), FILE_BYTES // 4)))
+        try:
+            with track("Checking", corpus.catalog["bytes"].to_numpy().sum() / 1e6, "MB") as advance:
+                found = engine.map(Scrub(corpus.location, carry_on), parts, advance)
+        except DamagedCorpusError:
+            if corpus.files <= corpus.latest().files:
+                raise
+        else:
+            damaged = [image_id for ids in found for image_id in ids]
+            if not damaged or corpus.files <= corpus.latest().files:
+                return corpus, corpus.rows(damaged)
+        corpus = corpus.latest()
+
+
+def _drop(engine: Engine, corpus: Corpus, damaged: list[str]) -> Corpus:
+    run = partial(engine.map, advance=lambda amount: None)
+    while files := corpus.rows(damaged)["file"].unique().to_pylist():
+        replacement = Replacement("repair", [[name] for name in files], damaged)
+        if changed := replace_files(corpus, replacement, run):
+            return changed
+        corpus = corpus.latest()
+    return corpus
+
+
+def _merge(engine: Engine, corpus: Corpus) -> Corpus:
+    """A commit for each wave of tasks, so the spare disk space needed is a file per worker."""
+    small = {name: size for name, size in _file_sizes(corpus).items() if size < FILE_BYTES / 2}
+    groups = [group for group in _groups(small, FILE_BYTES * 0.98) if len(group) > 1]
+    total = sum(small[name] for group in groups for name in group)
+    with track("Merging", total / 1e6, "MB") as advance:
+        run = partial(engine.map, advance=advance)
+        while groups:
+            wave = groups[: engine.workers]
+            corpus = replace_files(corpus, Replacement("compact", wave), run) or corpus.latest()
+            # What a rival has rewritten meanwhile is left for the next compaction.
+            groups = [[name for name in group if name in corpus.files] for group in groups]
+            groups = [group for group in groups if len(group) > 1]
+    return corpus
+
+
+def _file_sizes(corpus: Corpus) -> dict[str, int]:
+    files = corpus.catalog["file"].combine_chunks().dictionary_encode()
+    sizes = np.bincount(files.indices.to_numpy(), corpus.catalog["bytes"].to_numpy())
+    return dict(zip(files.dictionary.to_pylist(), map(int, sizes), strict=True))
+
+
+def _groups(sizes: dict[str, int], limit: float) -> Iterator[list[str]]:
+    """Runs of files that together stay within `limit`, unless one alone passes it."""
+    group: list[str] = []
+    total = 0
+    for name in sorted(sizes, key=sizes.__getitem__):
+        if group and total + sizes[name] > limit:
+            yield group
+            group, total = [], 0
+        group.append(name)
+        total += sizes[name]
+    if group:
+        yield group
