@@ -59,9 +59,10 @@ class Widths:
 
 
 class ExactSearcher:
-    def __init__(self, vectors: np.ndarray, options: SearchOptions) -> None:
+    def __init__(self, vectors: np.ndarray, options: SearchOptions, size: int = 0) -> None:
+        """`size` replaces the options' patch size, for vectors that are not a user's patches."""
         self._dimensions, self._options = vectors.shape[1], options
-        self._basis = Basis(vectors, options.patch_size)
+        self._basis = Basis(vectors, size or options.patch_size)
         self._filters = lru_cache(4)(self._basis.filters)
         self._code = lru_cache(4)(self._basis.code)
         self._widths = Widths.fitted(
