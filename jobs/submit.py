@@ -3,6 +3,8 @@
 import sys
 
 from patchspark.cli.main import main
+from patchspark.engines.submitted import separate_messages
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with separate_messages():
+        sys.exit(main())

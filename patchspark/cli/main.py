@@ -19,8 +19,10 @@ _MODULES: list[str] = [
     "search",
     "benchmark",
     "study",
+    "audit",
     "restore",
     "aspect",
+    "operate",
 ]
 
 _EXTRAS = {"torch": "aspect", "torchvision": "aspect", "timm": "aspect", "petastorm": "aspect"}

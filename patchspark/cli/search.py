@@ -1,14 +1,18 @@
 """`search` and `reconstruct`."""
 
+import argparse
 from collections.abc import Collection
 from typing import Any
 
 import patchspark
 from patchspark.cli.parser import Arguments, Parser
 from patchspark.cli.verb import Reply, Verb
+from patchspark.errors import InputError
 from patchspark.options.engine import EngineOptions
+from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import QueryOptions, SearchOptions
 from patchspark.options.subset import Subset
+from patchspark.reports.duration import duration
 
 
 def add_search_options(parser: Parser, skip: Collection[str] = ()) -> None:
@@ -31,20 +35,57 @@ def search_keywords(arguments: Arguments) -> dict[str, Any]:
     }
 
 
+class _Estimating(argparse.Action):
+    """An estimate writes nothing, so it needs no --output."""
+
+    def __call__(self, parser: Any, arguments: argparse.Namespace, *_: Any) -> None:  # type: ignore[override]
+        arguments.estimate = True
+        parser.needed = [name for name in parser.needed if name != "output"]
+
+
 def _configure_search(parser: Parser) -> None:
     parser.add_inputs("QUERY", "an image, or a folder of images")
     parser.add_options(QueryOptions, "query patches")
     add_search_options(parser)
+    parser.add_argument(
+        "--since",
+        metavar="EARLIER_OUTPUT",
+        help="scan only the images that this exact result lacks; the matches are the same",
+    )
+    parser.add_argument(
+        "--estimate", action=_Estimating, nargs=0, help="time a sample, and predict the search"
+    )
+    parser.add_options(EstimateOptions, "with --estimate")
 
 
 def _search(arguments: Arguments) -> Reply:
     keywords = {"patches": arguments.build(QueryOptions), **search_keywords(arguments)}
-    summary = patchspark.search(arguments.inputs, **keywords).summary
+    target = arguments.build(EstimateOptions)
+    if arguments.estimate:
+        return _estimate(arguments, target, keywords)
+    if target != EstimateOptions():
+        raise InputError("--for-images and --for-cores describe an estimate: add --estimate")
+    summary = patchspark.search(arguments.inputs, since=arguments.since, **keywords).summary
     text = (
         "{matches:,} matches for {queries:,} query patches, among {patches_searched:,} patches"
         " of {images_searched:,} images, in {seconds[total]:.1f} s\n{report}"
     )
     return Reply(summary, text.format(**summary))
+
+
+def _estimate(arguments: Arguments, target: EstimateOptions, keywords: dict[str, Any]) -> Reply:
+    if arguments.since:
+        raise InputError("--estimate predicts a full search: drop --since, and give --for-images")
+    del keywords["output"], keywords["overwrite"]
+    estimate = patchspark.estimate_search(arguments.inputs, target=target, **keywords)
+    text = (
+        f"About {duration(estimate.wall_seconds)} for {estimate.images:,} images on"
+        f" {estimate.cores:,} cores: {estimate.core_hours:,.3f} core-hours.\n"
+        f"From {estimate.sampled_images:,} images: setup {duration(estimate.setup_seconds)},"
+        f" reduce {duration(estimate.reduce_seconds)},"
+        f" map {estimate.map_seconds_per_image:.3g} s an image."
+    )
+    return Reply(estimate.summary, text)
 
 
 def _configure_reconstruct(parser: Parser) -> None:

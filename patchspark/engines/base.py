@@ -1,6 +1,6 @@
 """What every engine offers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar, runtime_checkable
 
 from patchspark.progress import Advance
@@ -37,3 +37,26 @@ class Engine(Protocol):
         advance: Advance,
     ) -> Result:
         """The results of one or more parts, merged in any order and any grouping."""
+
+    def reduce_batches(
+        self,
+        task: Task[Part, Result],
+        batches: Iterable[Sequence[Part]],
+        merge: Callable[[Result, Result], Result],
+        advance: Advance,
+    ) -> Generator[Result, None, None]:
+        """What `reduce` gives for each batch, in order, with no pause between batches.
+
+        A batch is drawn only when it is about to start, so it may depend on earlier results.
+        Closing the generator stops the work.
+        """
+
+
+def one_ahead(items: Iterable[Part]) -> Iterator[Part]:
+    """Yield each item only after drawing the next, so that work on that one is under way."""
+    held: list[Part] = []
+    for item in items:
+        held.append(item)
+        if len(held) > 1:
+            yield held.pop(0)
+    yield from held

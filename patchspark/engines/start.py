@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 from threadpoolctl import threadpool_limits
 
 from patchspark.engines.base import Engine
+from patchspark.engines.submitted import is_submitted
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.errors import InputError
 from patchspark.options.engine import EngineOptions
@@ -40,7 +41,7 @@ def start_engine(choice: EngineLike) -> Iterator[Engine]:
 
 @contextmanager
 def _start(options: EngineOptions) -> Iterator[Engine]:
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    submitted = is_submitted()
     if options.engine == "threads":
         yield ThreadsEngine(options.cores)
     elif submitted or _has_java():

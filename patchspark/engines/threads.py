@@ -1,13 +1,15 @@
 """Runs tasks on threads of this process. The kernels and the decoders release the GIL."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 
 from threadpoolctl import threadpool_limits
 
-from patchspark.engines.base import Part, Result, Task
+from patchspark.engines.base import Part, Result, Task, one_ahead
 from patchspark.progress import Advance
 from patchspark.storage.location import Location
 
@@ -44,6 +46,23 @@ class ThreadsEngine:
         self._run(task, parts, advance, absorb)
         return merged[0]
 
+    def reduce_batches(
+        self,
+        task: Task[Part, Result],
+        batches: Iterable[Sequence[Part]],
+        merge: Callable[[Result, Result], Result],
+        advance: Advance,
+    ) -> Generator[Result, None, None]:
+        if self.workers == 1:
+            yield from (self.reduce(task, parts, merge, advance) for parts in batches)
+            return
+        with self._pool(advance) as (pool, advance_or_stop):
+            started = (
+                [pool.submit(task, part, advance_or_stop) for part in parts] for parts in batches
+            )
+            for futures in one_ahead(started):
+                yield reduce(merge, (future.result() for future in as_completed(futures)))
+
     def _run(
         self,
         task: Task[Part, Result],
@@ -51,6 +70,21 @@ class ThreadsEngine:
         advance: Advance,
         deliver: Callable[[int, Result], None],
     ) -> None:
+        def run(number: int, advance: Advance) -> None:
+            deliver(number, task(parts[number], advance))
+
+        if self.workers == 1 or len(parts) == 1:
+            for number in range(len(parts)):
+                run(number, advance)
+            return
+        with self._pool(advance) as (pool, advance_or_stop):
+            futures = [pool.submit(run, number, advance_or_stop) for number in range(len(parts))]
+            for future in as_completed(futures):
+                future.result()
+
+    @contextmanager
+    def _pool(self, advance: Advance) -> Iterator[tuple[ThreadPoolExecutor, Advance]]:
+        """When the block ends, tasks that still run are stopped as they next report progress."""
         stopped = threading.Event()
 
         def advance_or_stop(amount: float) -> None:
@@ -58,17 +92,9 @@ class ThreadsEngine:
                 raise CancelledError
             advance(amount)
 
-        def run(number: int) -> None:
-            deliver(number, task(parts[number], advance_or_stop))
-
-        if self.workers == 1 or len(parts) == 1:
-            for number in range(len(parts)):
-                run(number)
-            return
         with threadpool_limits(1), ThreadPoolExecutor(self.workers) as pool:
             try:
-                for future in as_completed([pool.submit(run, n) for n in range(len(parts))]):
-                    future.result()
+                yield pool, advance_or_stop
             finally:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)

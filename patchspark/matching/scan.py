@@ -1,9 +1,11 @@
 """A search as a fold: each image's patches go into top-k tables, and the tables merge."""
 
-import math
 import time
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -15,14 +17,12 @@ from patchspark.matching.features import Feature
 from patchspark.matching.matches import Matches
 from patchspark.matching.methods.base import UNLIMITED, Allowance, Effort, Searcher
 from patchspark.matching.methods.choose import limits_of, searcher_for
+from patchspark.matching.pacing import Pacer
 from patchspark.matching.queries import Queries
 from patchspark.matching.space import Space, searched_pixels
 from patchspark.matching.tiles import patch_count, tiles_of
 from patchspark.options.search import SearchOptions
 from patchspark.progress import Advance, track
-
-_PART_SECONDS = 4
-_MOST_PARTS_PER_WORKER = 64
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Tally:
     search_seconds: float = 0.0
     finished_at: float = 0.0
     """When the last image was done, in seconds since the epoch."""
+
+    @property
+    def core_seconds(self) -> float:
+        return self.decode_seconds + self.build_seconds + self.search_seconds
 
     def __add__(self, other: "Tally") -> "Tally":
         joined = {
@@ -150,6 +154,23 @@ class SearchFold:
         return effort
 
 
+@dataclass(frozen=True)
+class Progress:
+    """A scan that may be unfinished."""
+
+    found: Found
+    pending: np.ndarray
+    """By image number, whether it is still to be searched."""
+
+
+class Checkpoint(Protocol):
+    def load(self) -> Progress | None:
+        """How far an earlier attempt at this very scan came."""
+
+    def save(self, progress: Progress) -> None:
+        """Called after every batch."""
+
+
 def scan(
     engine: Engine,
     space: Space,
@@ -158,22 +179,41 @@ def scan(
     numbers: np.ndarray | None = None,
     start: Matches | None = None,
     label: str = "Searching",
+    checkpoint: Checkpoint | None = None,
+    forecast: Callable[[float], None] | None = None,
 ) -> Found:
     """Each query's best matches among the images, or among those with the given `numbers`.
 
     `start` holds matches already known, from other images. They stay in the result unless beaten.
+    `forecast` is told the seconds that are left, whenever the scan has a new figure.
     """
+    pending = np.zeros(len(space.selection), bool)
+    pending[slice(None) if numbers is None else numbers] = True
+    found = None
+    if saved := checkpoint and checkpoint.load():
+        found, pending, start = saved.found, saved.pending, saved.found.matches
     fold = SearchFold(queries, space.options, space.k, start)
-    patches = space.patch_counts.sum() if numbers is None else space.patch_counts[numbers].sum()
-    partitions = space.selection.partitions(_part_count(engine, queries, patches), numbers)
-    if not partitions:
-        return replace(fold.empty(), tally=Tally(finished_at=time.time()))
-    with track(label, sum(partition.megapixels for partition in partitions), "MP") as advance:
-        return engine.reduce(fold, partitions, Found.merge, advance)
+    if not pending.any():
+        return found or replace(fold.empty(), tally=Tally(finished_at=time.time()))
+    pacer = Pacer(engine, space.selection, np.flatnonzero(pending), _guess(space.options, queries))
+    with (
+        track(label, pacer.pixels / 1e6, "MP") as advance,
+        closing(engine.reduce_batches(fold, pacer.batches(), Found.merge, advance)) as batches,
+    ):
+        for batch in batches:
+            found = found.merge(batch) if found else batch
+            pending[pacer.finish_batch(batch.tally.core_seconds)] = False
+            if checkpoint:
+                checkpoint.save(Progress(found, pending))
+            if forecast and (left := pacer.seconds_left()):
+                forecast(left)
+    assert found
+    return found
 
 
-def _part_count(engine: Engine, queries: Queries, patches: int) -> int:
-    """Enough parts to balance the load and show progress, each well worth a task's overhead."""
-    rough_seconds = patches * (50e-9 + 0.5e-12 * queries.vectors.size)
-    each = math.ceil(rough_seconds / engine.workers / _PART_SECONDS)
-    return engine.workers * min(max(each, 1), _MOST_PARTS_PER_WORKER)
+def _guess(options: SearchOptions, queries: Queries) -> float | None:
+    """Roughly the core-seconds for a pixel. A user's feature could take any time."""
+    if ":" in options.feature:
+        return None
+    usual = 50e-9 + 0.5e-12 * queries.vectors.size
+    return usual if (options.method, options.metric) == ("exact", "l2") else 10 * usual

@@ -54,7 +54,8 @@ def reconstruct(
     space = Space(select(corpus, subset), options)
     image = read_query(given, options, partial(covering_corners, options.patch_size))
     _require_patches(space, image)
-    run, mosaic = SearchRun(space, len(image.rows), started), Mosaic(given.pixels(), options)
+    run = SearchRun(space, len(image.rows), started, folder, [image])
+    mosaic = Mosaic(given.pixels(), options)
     uses = np.zeros(len(space.selection), np.int64)
     with start_engine(engine) as running:
         running.require_shared([space.selection.corpus])

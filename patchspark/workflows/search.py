@@ -7,12 +7,14 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.imaging.inputs import ImagesLike, input_files, list_inputs
+from patchspark.matching.earlier import RECORD, SEARCHED_FILE, record, write_ids
 from patchspark.matching.examples import ExampleChooser
 from patchspark.matching.queries import chosen_corners, read_query
 from patchspark.matching.rows import MATCHES_FILE, match_rows, plain
@@ -24,6 +26,7 @@ from patchspark.reports.search import search_report
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import Output
 from patchspark.workflows.search_run import SearchRun
+from patchspark.workflows.search_since import Update
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,15 @@ def search(
     options: SearchOptions = SearchOptions(),
     patches: QueryOptions = QueryOptions(),
     subset: Subset = Subset(),
+    since: PathLike | None = None,
     engine: EngineLike = None,
 ) -> SearchResult:
     """Find the k nearest corpus patches to each chosen patch of each query image.
 
     `queries` are files, folders or arrays of shape (height, width[, channels]). With `output`,
-    the matches are written there block by block, with a report, and memory stays bounded.
+    the matches are written there block by block, with a report, and memory stays bounded; a long
+    search that was cut short resumes when it is called again. `since` is the output of an earlier
+    exact search, which spares scanning the images that it covered. The matches are the same.
     """
     started = time.time()
     inputs = list_inputs(queries)
@@ -62,23 +68,37 @@ def search(
     space = Space(select(corpus, subset), options)
     choose = partial(chosen_corners, patches, options)
     images = [read_query(image, options, choose) for image in inputs]
-    run = SearchRun(space, sum(len(image.rows) for image in images), started)
+    run = SearchRun(space, sum(len(image.rows) for image in images), started, folder, images)
+    update = None
+    if since is not None:
+        asked = zip(run.query_identities, (len(image.rows) for image in images), strict=True)
+        update = Update(Location.of(since), folder, run, list(asked))
+    counts = np.zeros(len(images), np.int64)
     labels, chooser = [image.label for image in inputs], ExampleChooser(images)
     blocks: list[pa.Table] = []
     with start_engine(engine) as running:
         running.require_shared([space.selection.corpus])
         with _writer(folder, blocks) as write:
             for block in space.blocks(images):
-                matches = run.scan(running, block)
+                matches = (update or run).scan(running, block)
+                np.add.at(counts, block.images, matches.found.sum(axis=1))
                 write(match_rows(space, block, matches, labels))
                 chooser.consider(block, matches)
+        updated = {"since": update.summary()} if update else {}
         if folder is None:
-            return SearchResult(run.summary(), plain(pa.concat_tables(blocks)))
+            return SearchResult(run.summary() | updated, plain(pa.concat_tables(blocks)))
         examples = chooser.fetch(running, space)
-    summary = run.summary() | {"report": str(folder.folder / REPORT_FILE)}
+    summary = run.summary() | updated | {"report": str(folder.folder / REPORT_FILE)}
     folder.file(REPORT_FILE).write_bytes(search_report(summary, options, examples, len(images)))
-    asked = {"queries": labels, "patches": asdict(patches), "subset": asdict(subset)}
-    folder.finish("search", {**run.settings(), **asked, "summary": summary})
+    kept = run.settings() | {
+        "queries": labels,
+        "patches": asdict(patches),
+        "subset": asdict(subset),
+    }
+    if summary["exact"]:
+        kept[RECORD] = record(options, run.query_identities, counts)
+        write_ids(folder.file(SEARCHED_FILE), space.selection.catalog["image_id"])
+    folder.finish("search", kept | {"summary": summary})
     return SearchResult(summary, folder.folder / MATCHES_FILE)
 
 

@@ -1,0 +1,128 @@
+"""`aspect refresh`: retrain when enough is new, and keep the new model only if it wins."""
+
+from dataclasses import asdict, dataclass, replace
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from patchspark.aspect.splits import image_ids, in_splits, is_held_out
+from patchspark.corpus.selection import Selection
+from patchspark.corpus.table import select
+from patchspark.engines.base import Engine
+from patchspark.engines.fold import map_corpus
+from patchspark.engines.start import EngineLike, start_engine
+from patchspark.errors import InputError
+from patchspark.matching.earlier import read_ids, write_ids
+from patchspark.options.aspect import AspectEvaluation, AspectNetwork, AspectTraining
+from patchspark.options.refresh import RefreshOptions
+from patchspark.options.subset import Subset
+from patchspark.storage.location import Location, PathLike
+from patchspark.storage.output import RUN_FILE, Output
+
+if TYPE_CHECKING:
+    from patchspark.aspect.model import Model
+
+_CONSIDERED_FILE = "considered.parquet"
+"""The images that the last attempt had, so that a model that lost is not trained again."""
+_CROP_SEED = 0
+
+
+@dataclass(frozen=True)
+class Refresh:
+    new_images: int
+    outcome: str
+    """`waiting` for more images, or the present model was `kept` or `replaced`."""
+    held_out: int = 0
+    present_error: float | None = None
+    candidate_error: float | None = None
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def explanation(self) -> str:
+        if self.outcome == "waiting":
+            return f"Too little is new to retrain ({self.new_images:,} images)."
+        return (
+            f"The model was {self.outcome}. Balanced log error on {self.held_out:,} held-out"
+            f" images: {self.present_error:.4f} before, {self.candidate_error:.4f} retrained."
+        )
+
+
+def refresh_aspect(
+    *,
+    corpus: PathLike,
+    output: PathLike,
+    overwrite: bool = False,
+    when: RefreshOptions = RefreshOptions(),
+    network: AspectNetwork = AspectNetwork(),
+    options: AspectTraining = AspectTraining(),
+    subset: Subset = Subset(),
+    engine: EngineLike = None,
+) -> Refresh:
+    """Let a newly trained model challenge the one in `output`, or at first the built-in one.
+
+    Both are scored on the same balanced crops of held-out images that neither trained on. An
+    image's id alone decides whether it is held out, and which crops are cut from it.
+    """
+    if not options.held_out:
+        raise InputError("models are compared on held-out images: raise --held-out above 0")
+    folder = Output(output, overwrite=overwrite)
+    selection = in_splits(select(corpus, subset), options.split)
+    new = _count_new(selection, folder.folder / _CONSIDERED_FILE)
+    held_out = is_held_out(image_ids(selection), options.held_out)
+    if new < when.min_new or not held_out.any():
+        return Refresh(new, "waiting")
+
+    # Imported late, because most nights end above and torch takes seconds to load.
+    from patchspark.aspect.model import WEIGHTS_FILE, Model
+    from patchspark.workflows.aspect_train import train_aspect
+
+    present = Model.load(folder.folder if (folder.folder / WEIGHTS_FILE).exists() else None)
+    fair = held_out & ~present.has_trained_on(image_ids(selection))
+    if not fair.any():
+        return Refresh(new, "waiting")
+    holdout = selection.take(np.flatnonzero(fair))
+    settings = [selection.fingerprint(), asdict(network), asdict(options), subset.seed]
+    work = folder.checkpoints({"candidate": settings})
+    with start_engine(engine) as running:
+        if not (work / RUN_FILE).exists():
+            train_aspect(
+                corpus=corpus,
+                output=work,
+                overwrite=True,
+                network=network,
+                options=options,
+                subset=replace(subset, corpus_version=selection.version),
+                engine=running,
+            )
+        candidate = Model.load(work)
+        before, after = (_error(running, model, holdout) for model in (present, candidate))
+    wins = after < before
+    result = Refresh(new, "replaced" if wins else "kept", len(holdout), before, after)
+    for name, content in (candidate if wins else present).files().items():
+        folder.file(name).write_bytes(content)
+    write_ids(folder.file(_CONSIDERED_FILE), selection.catalog["image_id"])
+    folder.finish("aspect refresh", {"summary": result.summary})
+    return result
+
+
+def _count_new(selection: Selection, considered: Location) -> int:
+    if not considered.exists():
+        return len(selection)
+    return int((~pc.is_in(selection.catalog["image_id"], read_ids(considered)).to_numpy()).sum())
+
+
+def _error(engine: Engine, model: "Model", holdout: Selection) -> float:
+    """On re-encoded crops, where a model cannot lean on a JPEG's block grid."""
+    from patchspark.aspect.evaluation import ScoreImage
+    from patchspark.aspect.group import torch_threads
+
+    model.prepare()
+    task = ScoreImage(model, "any", AspectEvaluation.views, _CROP_SEED)
+    with torch_threads(1):
+        trials = map_corpus(engine, task, holdout, "Comparing")
+    return fmean(crop.log_error for _, reencoded in trials.values() for crop in reencoded.balanced)

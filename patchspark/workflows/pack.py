@@ -1,0 +1,48 @@
+"""`pack`: this Python environment in one file, for executors that lack it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from patchspark.engines.packing import PYTHON, dependencies, write_environment
+from patchspark.errors import InputError
+from patchspark.storage.location import Location, PathLike
+
+EXTRAS = ("aspect", "gpu")
+
+
+@dataclass(frozen=True)
+class PackResult:
+    summary: dict[str, Any]
+
+
+def pack(
+    output: PathLike,
+    *,
+    overwrite: bool = False,
+    extras: Collection[str] = (),
+    python: str | None = None,
+) -> PackResult:
+    """Write patchspark and its dependencies, as installed here, to a `.tar.gz` or `.tar` file.
+
+    The executors need this platform and this minor version of Python. `python` is its name or
+    path on them, such as the default, `python3.11`.
+    """
+    file, python = Location.of(output), python or PYTHON
+    if not file.name.endswith((".tar.gz", ".tgz", ".tar")) or file.is_folder():
+        raise InputError(f"{file} must be a file that ends in .tar.gz or .tar")
+    if file.exists() and not overwrite:
+        raise InputError(f"{file} exists: use another name, or --overwrite")
+    if unknown := set(extras).difference(EXTRAS):
+        raise InputError(f"--extra must be one of {', '.join(EXTRAS)}, not {min(unknown)!r}")
+    libraries = dependencies(extras)
+    with file.create() as stream:
+        write_environment(stream, libraries, python, compress=not file.name.endswith(".tar"))
+    return PackResult(
+        {
+            "archive": str(file),
+            "bytes": file.filesystem.size(file.path),
+            "python": python,
+            "libraries": {library.name: library.version for library in libraries},
+        }
+    )
