@@ -1,0 +1,77 @@
+"""How far two aligned pictures agree in a way that chance cannot explain."""
+
+import numpy as np
+
+from patchspark.matching.kernels.compiler import inline, kernel
+
+_BLOCK, _STRIDE = 6, 3
+_NOISE = 0.6
+"""The variance of a slope that rounding and compression cause, in squared 8-bit levels."""
+_CHANCE = 0.45
+"""Unrelated blocks seldom correlate better than this."""
+
+
+def evidence(first: np.ndarray, second: np.ndarray) -> float:
+    """A sum over small blocks, at two resolutions, of how well their detail agrees.
+
+    Flat areas, ramps and straight edges look alike in any two photos. So a block counts by the
+    correlation of its slopes, less their mean, in the direction where that is weakest.
+    """
+    total = 0.0
+    for _ in range(2):
+        total += _sum_blocks(first, second, np.empty(4), np.empty(4), np.empty((4, 4)))
+        first, second = _halved(first), _halved(second)
+    return total
+
+
+def _halved(image: np.ndarray) -> np.ndarray:
+    rows = image[:-1:2] + image[1::2]
+    return (rows[:, :-1:2] + rows[:, 1::2]) / 4
+
+
+@kernel
+def _sum_blocks(
+    first: np.ndarray, second: np.ndarray, slopes: np.ndarray, means: np.ndarray, sums: np.ndarray
+) -> float:
+    total = 0.0
+    for top in range(0, first.shape[0] - _BLOCK, _STRIDE):
+        for left in range(0, first.shape[1] - _BLOCK, _STRIDE):
+            means[:] = 0
+            sums[:] = 0
+            for row in range(top, top + _BLOCK):
+                for col in range(left, left + _BLOCK):
+                    slopes[0], slopes[1] = _slopes(first, row, col)
+                    slopes[2], slopes[3] = _slopes(second, row, col)
+                    for i in range(4):
+                        means[i] += slopes[i] / _BLOCK**2
+                        for j in range(4):
+                            sums[i, j] += slopes[i] * slopes[j] / _BLOCK**2
+            for i in range(4):
+                for j in range(4):
+                    sums[i, j] -= means[i] * means[j]
+            total += _block_evidence(sums)
+    return total * (_STRIDE / _BLOCK) ** 2
+
+
+@inline
+def _slopes(image: np.ndarray, row: int, col: int) -> tuple[float, float]:
+    falling = image[row + 1, col + 1] - image[row, col]
+    rising = image[row + 1, col] - image[row, col + 1]
+    return falling / 2, rising / 2
+
+
+@inline
+def _block_evidence(covariance: np.ndarray) -> float:
+    """From the least root r of det(shared - r * own) = 0."""
+    own_a = (covariance[0, 0] + covariance[2, 2]) / 2 + _NOISE
+    own_b = (covariance[0, 1] + covariance[2, 3]) / 2
+    own_c = (covariance[1, 1] + covariance[3, 3]) / 2 + _NOISE
+    shared_a, shared_c = covariance[0, 2], covariance[1, 3]
+    shared_b = (covariance[0, 3] + covariance[1, 2]) / 2
+    determinant = own_a * own_c - own_b**2
+    middle = (own_a * shared_c + own_c * shared_a - 2 * own_b * shared_b) / (2 * determinant)
+    product = (shared_a * shared_c - shared_b**2) / determinant
+    weakest = middle - np.sqrt(max(middle**2 - product, 0.0))
+    # Detail that disagrees counts against the match, as far as it stands above the noise.
+    detail = 1 - _NOISE * (own_a + own_c) / (2 * determinant)
+    return max(np.log((1 - _CHANCE) / (1.02 - weakest)), -0.3 * detail**2)

@@ -1,0 +1,139 @@
+"""Checks a candidate against the source's pixels, and grows it to the region's real extent."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from patchspark.matching.kernels.compiler import kernel
+from patchspark.tracing.candidates import Candidate
+from patchspark.tracing.evidence import evidence
+from patchspark.tracing.overlay import Box, Overlay, Samples
+from patchspark.tracing.spots import SIDE
+
+_EVEN_EVIDENCE = 6.0
+"""The evidence that scores one half."""
+_LEAST_SEED_EVIDENCE = -100
+_MOST_ROUNDS = 16
+_ALIGNING_SIDE, _GROWING_SIDE, _SCORING_SIDE = 96, 192, 256
+"""Larger boxes are reduced to about this many samples a side, so that a check's cost is bounded."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """A box of a query that shows a box of a source."""
+
+    query: int
+    source: int
+    box: Box
+    source_box: Box
+    scale: float
+    """Query pixels to one source pixel."""
+    flipped: bool
+    score: float
+    """From 0 to 1."""
+    identical: bool = False
+    """Whether the two images have the same bytes."""
+
+    def explains(self, candidate: Candidate) -> bool:
+        return bool(((self.box[0] <= candidate.centre) & (candidate.centre <= self.box[1])).all())
+
+    def overlap(self, other: "Region") -> float:
+        """The share of the smaller box that lies in the other."""
+        sides = np.minimum(self.box[1], other.box[1]) - np.maximum(self.box[0], other.box[0])
+        smaller = min(np.prod(region.box[1] - region.box[0]) for region in (self, other))
+        return float(sides.clip(0).prod() / smaller)
+
+
+def grown_region(candidate: Candidate, query: Image.Image, source: Image.Image) -> Region | None:
+    slope = np.array([1, -1 if candidate.flipped else 1]) / candidate.scale
+    start = Overlay(query, source, candidate.source_centre - slope * candidate.centre, slope)
+    box = _widened(np.array([candidate.centre] * 2), (SIDE / 2 + 1) * candidate.spacing)
+    overlay = _settled(start, box, SIDE + 2, steps=2)
+    if not overlay:
+        return None
+    for _ in range(_MOST_ROUNDS):
+        before, box = box, _best_box(overlay, box)
+        overlay = _settled(overlay, box, _ALIGNING_SIDE, steps=1)
+        if not overlay:
+            return None
+        if np.abs(box - before).max() < max(overlay.scale, 1):
+            break
+    box = overlay.shared(box)
+    found = max(_evidence_in(overlay, box, _SCORING_SIDE), 0)
+    return Region(
+        candidate.query,
+        candidate.source,
+        box,
+        overlay.in_source(box),
+        overlay.scale,
+        candidate.flipped,
+        found / (found + _EVEN_EVIDENCE),
+    )
+
+
+def _widened(box: Box, margin: np.ndarray | float) -> Box:
+    return np.array([box[0] - margin, box[1] + margin])
+
+
+def _settled(overlay: Overlay, box: Box, most: int, steps: int) -> Overlay | None:
+    for _ in range(steps):
+        samples = overlay.sample(box, most)
+        if not samples or not (moved := overlay.aligned(samples)):
+            return None
+        overlay = moved
+    return overlay
+
+
+def _evidence_in(overlay: Overlay, box: Box, most: int) -> float:
+    samples = overlay.sample(box, most)
+    return evidence(samples.query, overlay.toned(samples.source)) if samples else 0.0
+
+
+def _best_box(overlay: Overlay, box: Box) -> Box:
+    """The box, at most twice the size of `box`, that best holds the pixels that agree."""
+    samples = overlay.sample(_widened(box, (box[1] - box[0]).max() / 2), _GROWING_SIDE)
+    if not samples:
+        return box
+    agreement = np.empty(samples.query.shape, np.float32)
+    _agreement(samples.query, overlay.toned(samples.source), agreement)
+    return samples.box[0] + samples.steps * _richest(agreement, _in_samples(box, samples))
+
+
+def _in_samples(box: Box, samples: Samples) -> np.ndarray:
+    ends = np.rint((box - samples.box[0]) / samples.steps).astype(int)
+    return ends.clip(0, samples.query.shape)
+
+
+def _richest(values: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """A rectangle with a high sum, from the best span of rows and of columns in turn."""
+    left, right = start[:, 1]
+    for _ in range(2):
+        top, bottom = _richest_span(values[:, left:right].sum(axis=1))
+        left, right = _richest_span(values[top:bottom].sum(axis=0))
+    return np.array([[top, left], [bottom, right]])
+
+
+@kernel
+def _richest_span(values: np.ndarray) -> tuple[int, int]:
+    best, span, total, start = 0.0, (0, 0), 0.0, 0
+    for i in range(len(values)):
+        if total < 0:
+            total, start = 0.0, i
+        total += values[i]
+        if total > best:
+            best, span = total, (start, i + 1)
+    return span
+
+
+@kernel
+def _agreement(query: np.ndarray, expected: np.ndarray, agreement: np.ndarray) -> None:
+    """From 1 where the query is as expected to -1 where it is far off. Edges may be more off."""
+    height, width = query.shape
+    for row in range(height):
+        for col in range(width):
+            down = expected[min(row + 1, height - 1), col] - expected[max(row - 1, 0), col]
+            across = expected[row, min(col + 1, width - 1)] - expected[row, max(col - 1, 0)]
+            allowed = 36 + 0.03 * (down**2 + across**2)
+            missed = (query[row, col] - expected[row, col]) ** 2
+            agreement[row, col] = (allowed - missed) / (allowed + missed)
