@@ -1,7 +1,8 @@
 """Learning a prior: a bounded sample places the clusters, and a fold sums the corpus into them."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from patchspark.restore.sums import ClusterSums
 _UPSCALE_SCALES = (0.6, 0.65, 0.7, 0.75, 0.8, 0.85)
 _DENOISE_SCALES = (0.7, 1.0)  # photos to be denoised have often been compressed themselves
 _ANCHOR_PHOTOS = 48
+_EXAMPLES_PER_ANCHOR = 1750  # with fewer, the regressions of a small corpus overfit
 _MIXTURE_PHOTOS = 200
 _MIXTURE_SAMPLE = 100_000
 _PATCHES_PER_PHOTO = 8192
@@ -46,8 +48,10 @@ def learn_cascade(
     sample = map_corpus(engine, _DrawPlanes(seed), photos, "Sampling", numbers=numbers)
     planes = [plane for number in numbers for plane in sample[number]]
     cascade, rng = Cascade(factor), np.random.default_rng(seed)
+    examples = sum(plane.size for plane in planes) / factor**2 * len(photos) / len(numbers)
+    count = min(options.anchors, math.ceil(examples / _EXAMPLES_PER_ANCHOR))
     for stage in range(1, options.stages + 1):
-        anchors = cascade.next_anchors(planes, options.anchors, rng)
+        anchors = cascade.next_anchors(planes, count, rng)
         fold = _StageFold(cascade, anchors, seed)
         sums = fold.run(engine, photos, f"Learning stage {stage} of {options.stages}")
         cascade = cascade.extended(anchors, sums)
@@ -63,7 +67,7 @@ def learn_mixture(
     sample = map_corpus(engine, draw, photos, "Sampling", numbers=numbers)
     patches = np.concatenate([sample.pop(number) for number in numbers])
     sorter = Mixture.from_sample(patches, options.components).sorter()
-    fold = _MixtureFold(sorter, _DrawPatches(seed, scan=1, count=_PATCHES_PER_PHOTO))
+    fold = _MixtureFold(sorter, replace(draw, scan=1, count=max(draw.count, _PATCHES_PER_PHOTO)))
     mixture = Mixture.from_sums(fold.run(engine, photos, "Learning"))
     if not mixture.covariances.any():
         raise InputError(f"the images of {photos.corpus} are blank: ingest photos to learn from")

@@ -15,14 +15,14 @@ class RestoredImage:
     """The input's label."""
     height: int
     width: int
-    file: str | None
+    file: str | None = None
     """Where the result was written, if an output folder was given."""
-    pixels: np.ndarray | None
+    pixels: np.ndarray | None = None
     """Otherwise the result itself, with the input's channels and kind of sample."""
-    noise: float | None
+    noise: float | None = None
     """The standard deviation that `denoise` removed, on the 0 to 255 scale."""
-    score: Score | None
-    baseline: Score | None
+    score: Score | None = None
+    baseline: Score | None = None
     """The score of the noisy input, or of its bicubic enlargement."""
 
     @property

@@ -159,9 +159,8 @@ class _Worker:
         given, factor = job.image.picture(), self.restorer.factor
         restored = self.restorer.restore(self.prior, given, self.cores, advance)
         after, pixels = restored.picture, _samples(restored.picture, job.image)
-        image = RestoredImage(
-            job.image.label, *pixels.shape[:2], None, pixels, restored.noise, None, None
-        )
+        height, width = pixels.shape[:2]
+        image = RestoredImage(job.image.label, height, width, pixels=pixels, noise=restored.noise)
         if self.folder:
             self.folder.file(job.name).write_bytes(_png(pixels))
             image = replace(image, file=str(self.folder.folder / job.name), pixels=None)
