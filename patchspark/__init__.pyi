@@ -5,8 +5,8 @@ from .options.aspect import AspectEvaluation as AspectEvaluation
 from .options.aspect import AspectNetwork as AspectNetwork
 from .options.aspect import AspectPrior as AspectPrior
 from .options.aspect import AspectTraining as AspectTraining
-from .options.benchmark import BenchmarkOptions as BenchmarkOptions
 from .options.audit import AuditOptions as AuditOptions
+from .options.benchmark import BenchmarkOptions as BenchmarkOptions
 from .options.engine import EngineOptions as EngineOptions
 from .options.estimate import EstimateOptions as EstimateOptions
 from .options.ingest import IngestOptions as IngestOptions
@@ -26,6 +26,7 @@ from .workflows.audit import AuditResult as AuditResult
 from .workflows.audit import audit as audit
 from .workflows.benchmark import BenchmarkResult as BenchmarkResult
 from .workflows.benchmark import benchmark as benchmark
+from .workflows.collect import collect as collect
 from .workflows.compact import compact as compact
 from .workflows.denoise import denoise as denoise
 from .workflows.estimate import Estimate as Estimate

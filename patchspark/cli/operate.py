@@ -1,10 +1,11 @@
-"""`pack` and `aspect refresh`: the verbs that a cluster's operator needs."""
+"""`pack`, `collect` and `aspect refresh`: the verbs that a cluster's operator needs."""
 
 import patchspark
 from patchspark.cli.parser import Arguments, Parser
 from patchspark.cli.verb import Reply, Verb
 from patchspark.options.aspect import AspectNetwork, AspectTraining
 from patchspark.options.engine import EngineOptions
+from patchspark.options.ingest import IngestOptions
 from patchspark.options.refresh import RefreshOptions
 from patchspark.options.subset import Subset
 
@@ -37,6 +38,25 @@ def _pack(arguments: Arguments) -> Reply:
     return Reply(summary, text)
 
 
+def _configure_collect(parser: Parser) -> None:
+    parser.add_inputs("SOURCE", "as for ingest; a folder may be empty")
+    parser.add_corpus()
+    parser.add_output()
+    parser.add_options(IngestOptions, "ingest")
+
+
+def _collect(arguments: Arguments) -> Reply:
+    summary = patchspark.collect(
+        arguments.inputs,
+        corpus=arguments.corpus,
+        output=arguments.output,
+        overwrite=bool(arguments.overwrite),
+        options=arguments.build(IngestOptions),
+        engine=arguments.build(EngineOptions),
+    ).summary
+    return Reply(summary, "New images: {added:,}. Failed: {failed:,}.".format_map(summary))
+
+
 def _configure_refresh(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output("MODEL")
@@ -67,6 +87,13 @@ VERBS = [
         "patchspark aspect refresh --corpus corpus --output model --overwrite",
         _configure_refresh,
         _refresh,
+    ),
+    Verb(
+        "collect",
+        "Ingest on a schedule: finding nothing is no failure, and the summary goes to a file.",
+        "patchspark collect inbox --corpus corpus --output last-night --overwrite",
+        _configure_collect,
+        _collect,
     ),
     Verb(
         "pack",

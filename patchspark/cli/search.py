@@ -38,7 +38,7 @@ def search_keywords(arguments: Arguments) -> dict[str, Any]:
 class _Estimating(argparse.Action):
     """An estimate writes nothing, so it needs no --output."""
 
-    def __call__(self, parser: Any, arguments: argparse.Namespace, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: Any, arguments: argparse.Namespace, *_: Any) -> None:
         arguments.estimate = True
         parser.needed = [name for name in parser.needed if name != "output"]
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pyspark import SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
@@ -30,9 +31,9 @@ _NO_CONNECT = (
 )
 
 
-def is_local(master: str) -> bool:
+def is_local(context: SparkContext) -> bool:
     """Whether the tasks run in the driver's own JVM."""
-    return master == "local" or master.startswith("local[")
+    return str(context.master).partition("[")[0] == "local"
 
 
 def refuse_connect(session: object) -> None:
@@ -66,7 +67,7 @@ def spark_session(options: EngineOptions, *, submitted: bool) -> Iterator[SparkS
 def _join_submitted() -> SparkSession:
     """Every setting is spark-submit's. Only local workers get a default: the driver's Python."""
     session = SparkSession.Builder().getOrCreate()
-    if is_local(session.sparkContext.master) and "PYSPARK_PYTHON" not in os.environ:
+    if is_local(session.sparkContext) and "PYSPARK_PYTHON" not in os.environ:
         session.sparkContext.pythonExec = sys.executable
     return session
 

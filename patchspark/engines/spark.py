@@ -39,7 +39,7 @@ class SparkEngine:
         refuse_connect(session)
         self.session = session
         self._context = session.sparkContext
-        self._local = is_local(self._context.master)
+        self._local = is_local(self._context)
         if not self._local:
             prepare_executors(self._context)
 

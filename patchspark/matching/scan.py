@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Tally:
         return self.decode_seconds + self.build_seconds + self.search_seconds
 
     def __add__(self, other: "Tally") -> "Tally":
-        joined = {
+        joined: dict[str, Any] = {
             "cut_short": self.cut_short | other.cut_short,
             "finished_at": max(self.finished_at, other.finished_at),
         }

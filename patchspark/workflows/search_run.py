@@ -78,7 +78,7 @@ class SearchRun:
             label += f" for {self._queries + len(queries):,} of {self._expected:,} patches"
         checkpoint = None
         if self._checkpoints:
-            inputs = [queries.vectors, queries.excluded, numbers, start and start.places]
+            inputs = [queries.vectors, queries.excluded, numbers, start.places if start else None]
             checkpoint = ScanCheckpoint(self._checkpoints, *(a for a in inputs if a is not None))
         blocks_left = (self._expected - self._queries) / len(queries) if numbers is None else 1
         found = scan(
