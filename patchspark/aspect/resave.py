@@ -3,11 +3,13 @@
 import io
 from typing import Any
 
+import pillow_heif
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
-from patchspark.imaging.decode import MAX_PIXELS, UnreadableImageError, open_image
+from patchspark.aspect.resave_deep import resave_deep_colour
+from patchspark.imaging.deep import deep_samples
+from patchspark.imaging.header import check_size, open_image, orientation_of, readable_format
 
-_TURNED_SIDEWAYS = (5, 6, 7, 8)
 _KEPT = ("icc_profile", "dpi", "xmp", "comment")
 _QUALITY = 95
 _TIFF_LAYOUT = frozenset(
@@ -23,23 +25,27 @@ def stretched_size(width: int, height: int, ratio: float) -> tuple[int, int]:
 
 def has_several_frames(content: bytes) -> bool:
     """Whether it is an animation or has pages. A camera's extra previews do not count."""
-    image = open_image(content)
+    image = open_image(content, readable_format(content))
     return image.format != "MPO" and getattr(image, "n_frames", 1) > 1
 
 
 def reshape(content: bytes, ratio: float) -> bytes:
     """The same format, colour mode and metadata, with this ratio when shown upright."""
-    image = open_image(content)
+    image = open_image(content, readable_format(content))
+    deep = deep_samples(image, content, image.format or "")
     image.load()
     exif = image.getexif()
-    sideways = exif.get(ExifTags.Base.Orientation) in _TURNED_SIDEWAYS
+    sideways = orientation_of(image) > 4
     size = stretched_size(*image.size, 1 / ratio if sideways else ratio)
-    if size[0] * size[1] > MAX_PIXELS:
-        raise UnreadableImageError(f"restored, it would pass {MAX_PIXELS // 10**6} megapixels")
+    check_size(*size)
+    if deep is not None and deep.shape[2] > 1:
+        return resave_deep_colour(image, content, deep, size)
     settings = {name: image.info[name] for name in _KEPT if image.info.get(name)}
     settings |= _format_settings(image, content)
     if exif:
         settings["exif"] = _resized_exif(exif, size)
+    if image.format == "HEIF":
+        pillow_heif.register_heif_opener()
     saved = io.BytesIO()
     resized = _smooth(image).resize(size, Image.Resampling.LANCZOS)
     resized.save(saved, "JPEG" if image.format == "MPO" else image.format, **settings)

@@ -1,6 +1,6 @@
 """Decides whether one photo was squashed, and if so gives it back its shape."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from patchspark.aspect import views
 from patchspark.aspect.posterior import Prediction
 from patchspark.aspect.resave import has_several_frames, reshape, stretched_size
 from patchspark.errors import InputError
-from patchspark.imaging.decode import UnreadableImageError
 from patchspark.imaging.encode import encode
+from patchspark.imaging.header import UnreadableImageError, explaining_failure
 from patchspark.imaging.inputs import InputImage
 from patchspark.imaging.resize import resize
 from patchspark.storage.location import Location
@@ -67,11 +67,11 @@ class AspectRestoration:
         }
 
 
-def reason_to_keep(present: float, predictions: dict[str, Prediction]) -> str | None:
+def reason_to_keep(present: float, predictions: list[Prediction]) -> str | None:
     """Stretching a good photo is worse than missing a slight squash, so each interval counts."""
     if not 1 / WIDEST_RATIO <= present <= WIDEST_RATIO:
         return OUT_OF_RANGE
-    if any(low <= present <= high for _, low, high in predictions.values()):
+    if any(low <= present <= high for _, low, high in predictions):
         return PLAUSIBLE
     return None
 
@@ -82,21 +82,32 @@ def restore_shape(
     """Write the result to `target`, or without one keep it in `pixels`."""
     pixels = image.pixels()
     height, width = pixels.shape[:2]
-    content = image.origin.read_bytes() if isinstance(image.origin, Location) else None
     predictions = model.predict(views.squash(views.working_copy(pixels)))
     prediction = predictions[ratios]
-    reason = reason_to_keep(width / height, {name: predictions[name] for name in (ratios, "any")})
-    if not reason and content and has_several_frames(content):
-        reason = SEVERAL_FRAMES
+    reason = reason_to_keep(width / height, [prediction, predictions["any"]])
+    if target and isinstance(image.origin, Location):
+        content, reason = _restored_file(image.origin, image.label, prediction.ratio, reason)
+        target.write_bytes(content)
     size = (width, height) if reason else stretched_size(width, height, prediction.ratio)
-    described = (image.label, *prediction, width / height, not reason, reason, *size)
+    result = RestoredShape(image.label, *prediction, width / height, not reason, reason, *size)
     if target is None:
-        return RestoredShape(*described, pixels=resize(pixels, size[1], size[0]))
-    if content is None:
-        target.write_bytes(encode(resize(pixels, size[1], size[0])))
-        return RestoredShape(*described)
+        return replace(result, pixels=resize(pixels, result.height, result.width))
+    if isinstance(image.origin, np.ndarray):
+        target.write_bytes(encode(resize(pixels, result.height, result.width)))
+    return result
+
+
+def _restored_file(
+    file: Location, label: str, ratio: float, reason: str | None
+) -> tuple[bytes, str | None]:
+    """The bytes to write, and the reason if they are the file's own."""
+    content = file.read_bytes()
+    if reason:
+        return content, reason
     try:
-        target.write_bytes(content if reason else reshape(content, prediction.ratio))
+        with explaining_failure():
+            if has_several_frames(content):
+                return content, SEVERAL_FRAMES
+            return reshape(content, ratio), None
     except UnreadableImageError as error:
-        raise InputError(f"cannot restore {image.label}: {error}") from None
-    return RestoredShape(*described)
+        raise InputError(f"cannot restore {label}: {error}") from None

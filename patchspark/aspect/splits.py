@@ -43,9 +43,12 @@ def _metadata(selection: Selection) -> list[dict[str, Any]]:
 
 def _split_names(metadata: dict[str, Any]) -> set[str]:
     """Each name that selects this image: for example val, trainval, 2012/val and 2012/trainval."""
-    if not (split := metadata.get("split")):
-        return set()
-    names = {str(split), "trainval"} if split in ("train", "val") else {str(split)}
+    listed = metadata.get("splits")
+    # A URL list's own columns end up here too, with values of any type.
+    given = [metadata.get("split"), *(listed if isinstance(listed, list) else ())]
+    names = {name for name in given if isinstance(name, str) and name}
+    if names & {"train", "val"}:
+        names.add("trainval")
     if year := metadata.get("year"):
         names |= {f"{year}/{name}" for name in names}
     return names

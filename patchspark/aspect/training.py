@@ -109,7 +109,7 @@ class Trainer:
             rate = self.network.learning_rate(self.job.schedule, epoch, step, steps)
             for optimizer in self.optimizers:
                 for parameters in optimizer.param_groups:
-                    parameters["lr"] = rate
+                    parameters["lr"] = rate * parameters.get("pace", 1)
             errors += self.step(next(batches, None))
         return errors
 

@@ -52,13 +52,15 @@ def random_crop(
     return photo.crop((left, top, left + size[0], top + size[1]))
 
 
-def reencode(picture: Image.Image, random: np.random.Generator) -> Image.Image:
+def _reencode(
+    picture: Image.Image, random: np.random.Generator, sides: tuple[int, int]
+) -> Image.Image:
     """Rescale each axis by its own random factor and save as a JPEG of random quality.
 
     After a plain squash, the JPEG block grid and the resampling blur differ by axis in a way that
     gives the ratio away. After this they follow a shape that has nothing to do with the ratio.
     """
-    width, height = np.exp(random.uniform(math.log(150), math.log(400), 2)).astype(int).tolist()
+    width, height = np.exp(random.uniform(*np.log(sides), size=2)).astype(int).tolist()
     rescaled = picture.resize((width, height), _FILTERS[random.integers(len(_FILTERS))])
     saved = io.BytesIO()
     rescaled.save(saved, "JPEG", quality=int(random.integers(50, 96)))
@@ -87,5 +89,8 @@ def view_of(picture: Image.Image) -> View:
     return View(squash(picture), picture.width / picture.height)
 
 
-def reencoded_view_of(picture: Image.Image, random: np.random.Generator) -> View:
-    return View(squash(reencode(picture, random)), picture.width / picture.height)
+def reencoded_view_of(
+    picture: Image.Image, random: np.random.Generator, sides: tuple[int, int] = (SIDE, 2 * SIDE)
+) -> View:
+    """The view after a detour through a JPEG file whose sides are each drawn from `sides`."""
+    return View(squash(_reencode(picture, random, sides)), picture.width / picture.height)

@@ -16,7 +16,7 @@ class Schedule:
 
 
 PRESETS = {
-    "dinov2": Schedule(epochs=20, learning_rate=1e-3, batch_size=16),
+    "dinov2": Schedule(epochs=8, learning_rate=1e-3, batch_size=16),
     "ms-vgg": Schedule(epochs=20, learning_rate=1e-2, batch_size=32),
     "alexnet": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
     "vgg16": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),

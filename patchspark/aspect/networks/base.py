@@ -71,7 +71,8 @@ class RatioNetwork(nn.Module, ABC):
         return self.errors(outputs, targets)
 
     @abstractmethod
-    def optimizers(self) -> list[torch.optim.Optimizer]: ...
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        """A parameter group's `pace`, if it has one, multiplies the learning rate."""
 
     @abstractmethod
     def learning_rate(self, schedule: Schedule, epoch: int, step: int, steps: int) -> float:

@@ -1,7 +1,7 @@
 """The first blocks of DINOv2-small, frozen, with trainable low-rank adapters.
 
 The weights are timm's. The few lines of the forward pass are repeated here because importing timm
-takes longer than restoring fifty photos, and because its position table has one fixed shape.
+takes longer than restoring fifty photos.
 """
 
 from collections.abc import Mapping
@@ -12,10 +12,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from patchspark.aspect.views import SIDE
 from patchspark.errors import InputError
 
 REPOSITORY = "timm/vit_small_patch14_dinov2.lvd142m"
-PATCH = 14
+_PATCH = 14
 WIDTH = 384
 _HEADS = 6
 _STORED_GRID = 37
@@ -100,11 +101,12 @@ class _Block(Frozen):
 
 
 class Dinov2(Frozen):
-    """Takes pictures whose sides are multiples of `PATCH`; gives each block's tokens."""
+    """Takes squashed pictures, and gives each block's tokens."""
 
     patch_weight: Tensor
     patch_bias: Tensor
     class_token: Tensor
+    positions: Tensor
 
     def __init__(self, adapter_ranks: list[int]) -> None:
         """Keeps as many blocks as there are ranks."""
@@ -114,17 +116,16 @@ class Dinov2(Frozen):
             patch_weight=weights["patch_embed.proj.weight"],
             patch_bias=weights["patch_embed.proj.bias"],
             class_token=weights["cls_token"] + positions[:, :1],
+            positions=_resampled(positions[:, 1:]),
         )
         self.blocks = nn.ModuleList(
             _Block(weights, f"blocks.{number}", rank) for number, rank in enumerate(adapter_ranks)
         )
-        self._stored_positions = positions[:, 1:].mT.unflatten(2, (_STORED_GRID, _STORED_GRID))
-        self._positions: dict[torch.Size, Tensor] = {}
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         pixels = pixels.to(self.patch_weight.dtype)
-        patches = functional.conv2d(pixels, self.patch_weight, self.patch_bias, stride=PATCH)
-        patches = patches + self._positions_for(patches.shape[2:]).to(patches)
+        patches = functional.conv2d(pixels, self.patch_weight, self.patch_bias, stride=_PATCH)
+        patches = patches + self.positions
         tokens = torch.cat([self.class_token.expand(len(pixels), 1, -1), patches.flatten(2).mT], 1)
         outputs = []
         for block in self.blocks:
@@ -132,12 +133,11 @@ class Dinov2(Frozen):
             outputs.append(tokens)
         return outputs
 
-    def _positions_for(self, grid: torch.Size) -> Tensor:
-        if grid not in self._positions:
-            self._positions[grid] = functional.interpolate(
-                self._stored_positions, grid, mode="bicubic", antialias=True
-            )
-        return self._positions[grid]
+
+def _resampled(positions: Tensor) -> Tensor:
+    """The position table, from the grid that it was trained on to ours."""
+    table = positions.mT.unflatten(2, (_STORED_GRID, _STORED_GRID))
+    return functional.interpolate(table, SIDE // _PATCH, mode="bicubic", antialias=True)
 
 
 def _weights_file() -> str:

@@ -1,8 +1,8 @@
-"""The default network: it judges how far a picture is stretched, and then looks again.
+"""The default network: DINOv2 with adapters, and a learned pooling over its tokens.
 
-Each token of DINOv2's middle blocks votes on the stretch and says how much its vote should count,
-so a wheel or a face outweighs the sky. Small stretches are judged best, so after a first look at
-the square, the picture is shown again in the shape that the last look suggested.
+Each token of the middle blocks votes on how far the picture is stretched, and says how much its
+vote should count. The last blocks are dropped: DINOv2 was taught to ignore a stretch, and there it
+has succeeded.
 """
 
 import math
@@ -16,30 +16,28 @@ from torch.nn import functional
 
 from patchspark.aspect import views
 from patchspark.aspect.networks.base import Batch, Estimate, RatioNetwork, as_pixels
-from patchspark.aspect.networks.dinov2 import PATCH, WIDTH, AdaptedLinear, Dinov2, Frozen
+from patchspark.aspect.networks.dinov2 import WIDTH, AdaptedLinear, Dinov2, Frozen
 from patchspark.options.aspect import Schedule
 
 _ADAPTER_RANKS = [0, 0, 0, 16, 16, 16, 16, 16]
 _TAPS = (3, 5, 7)
 _HIDDEN = 256
-_TOKENS = (views.SIDE // PATCH) ** 2
-_LOOKS = 3
-
-_WIDEST_CANVAS = 0.7
-"""As a log ratio, like the next three."""
-_WIDEST_CROP = 0.95
-_STRETCH_DEVIATION = 0.35
 _TYPICAL_ERROR = 0.1
 
-_REENCODED_SHARE = 0.6
+_WIDEST_LOG_RATIO = 0.85
 _LARGEST_ZOOM = 1.5
-_WARM_UP_STEPS = 20
+_REENCODED_SHARE = 0.5
+_THUMBNAIL_SHARE = 0.1
+_THUMBNAIL_SIDES = (120, 320)
+
+_WARM_UP_STEPS = 10
+_SQUARED_BELOW = 0.15
 
 
 class StretchNetwork(RatioNetwork):
-    """Outputs, for each token: its vote on the log stretch, its weight, and its doubt."""
+    """Outputs, for each token: its vote on the log ratio, its weight, and its doubt."""
 
-    error_name = "log error of one look"
+    error_name = "absolute error of the log ratio"
     token_mean: Tensor
     token_deviation: Tensor
 
@@ -80,12 +78,9 @@ class StretchNetwork(RatioNetwork):
     def training_batch(
         self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
     ) -> Batch:
-        canvas = _canvas(random.uniform(-_WIDEST_CANVAS, _WIDEST_CANVAS))
-        shown = math.log(canvas[0] / canvas[1])
-        taught = [_training_view(photo, shown, random) for photo in photos]
-        pictures = [views.random_flip(view.square.resize(canvas), random) for view in taught]
-        stretches = [math.log(view.ratio) - shown for view in taught]
-        return Batch(as_pixels(pictures), torch.tensor(stretches))
+        taught = [_training_view(photo, random) for photo in photos]
+        squares = [views.random_flip(view.square, random) for view in taught]
+        return Batch(as_pixels(squares), torch.tensor([math.log(view.ratio) for view in taught]))
 
     @torch.no_grad()
     def start_from(self, batch: Batch) -> None:
@@ -97,17 +92,18 @@ class StretchNetwork(RatioNetwork):
         return (_pooled(outputs)[0] - targets).abs()
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        stretch, spread = _pooled(outputs)
-        error = (stretch - targets).abs()
+        estimate, spread = _pooled(outputs)
+        error = (estimate - targets).abs()
         # Asking every token to be right keeps the pooling from settling on a few of them.
         token_error = (outputs[..., 0] - targets[:, None]).abs().mean(1)
         laplace = error.detach() / spread + (spread / _TYPICAL_ERROR).log()
-        return error + 0.1 * token_error + 0.03 * laplace
+        smooth = functional.smooth_l1_loss(estimate, targets, reduction="none", beta=_SQUARED_BELOW)
+        return smooth + 0.1 * token_error + 0.02 * laplace
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         groups = [
-            {"params": list(self.backbone.parameters()), "weight_decay": 0.01},
-            {"params": [self.hidden.weight], "weight_decay": 0.1},
+            {"params": list(self.backbone.parameters()), "weight_decay": 0.01, "pace": 0.5},
+            {"params": [self.hidden.weight], "weight_decay": 0.1, "pace": 2},
         ]
         return [
             torch.optim.Muon(groups, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
@@ -126,39 +122,26 @@ class StretchNetwork(RatioNetwork):
 
     @torch.inference_mode()
     def estimate(self, square: Image.Image) -> Estimate:
-        looks = [self._look(square, 0)]
-        for _ in range(_LOOKS - 1):
-            square = ImageOps.mirror(square)
-            looks.append(self._look(square, looks[-1].log_ratio))
-        return Estimate(*np.mean(looks[1:], axis=0).tolist())
-
-    def _look(self, square: Image.Image, log_ratio: float) -> Estimate:
-        canvas = _canvas(log_ratio)
-        stretch, spread = _pooled(self(as_pixels([square.resize(canvas)]).to(self.device)))
-        return Estimate(math.log(canvas[0] / canvas[1]) + stretch.item(), spread.item())
+        pixels = as_pixels([square, ImageOps.mirror(square)]).to(self.device)
+        log_ratios, spreads = _pooled(self(pixels))
+        return Estimate(log_ratios.mean().item(), spreads.mean().item())
 
 
 def _pooled(outputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Each picture's log stretch, and the error expected of it."""
+    """Each picture's log ratio, and the error expected of it."""
     votes, logits, doubts = outputs.unbind(-1)
     weights = logits.softmax(1)
     return (weights * votes).sum(1), _TYPICAL_ERROR * (weights.detach() * doubts).sum(1).exp()
 
 
-def _canvas(log_ratio: float) -> tuple[int, int]:
-    """The (width, height) of about this shape that has about as many patches as the square."""
-    ratio = math.exp(min(max(log_ratio, -_WIDEST_CANVAS), _WIDEST_CANVAS))
-    columns = round(math.sqrt(_TOKENS * ratio))
-    return columns * PATCH, round(_TOKENS / columns) * PATCH
-
-
-def _training_view(photo: Image.Image, shown: float, random: np.random.Generator) -> views.View:
-    """A crop whose log ratio is near `shown`. Its photo's own shape plays no part."""
-    log_ratio = math.inf
-    while abs(log_ratio) > _WIDEST_CROP:
-        log_ratio = random.normal(shown, _STRETCH_DEVIATION)
-    zoom = random.uniform(1, _LARGEST_ZOOM)
-    crop = views.random_crop(photo, math.exp(log_ratio), random, zoom=zoom)
-    if random.random() < _REENCODED_SHARE:
-        return views.reencoded_view_of(crop, random)
-    return views.view_of(crop)
+def _training_view(photo: Image.Image, random: np.random.Generator) -> views.View:
+    """A crop of a random shape, in which the photo's own shape plays no part."""
+    ratio = math.exp(random.uniform(-_WIDEST_LOG_RATIO, _WIDEST_LOG_RATIO))
+    crop = views.random_crop(photo, ratio, random, zoom=random.uniform(1, _LARGEST_ZOOM))
+    # Taught on clean views alone, the network reads the blur that resampling leaves on each axis.
+    chance = random.random()
+    if chance < _THUMBNAIL_SHARE:
+        return views.reencoded_view_of(crop, random, _THUMBNAIL_SIDES)
+    return (
+        views.reencoded_view_of(crop, random) if chance < _REENCODED_SHARE else views.view_of(crop)
+    )

@@ -1,0 +1,52 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from patchspark.aspect.posterior import CAMERA_SHAPES, Calibration, predict
+
+
+def test_any_keeps_the_estimate_and_camera_moves_it_to_a_near_shape():
+    assert predict(math.log(1.28), 0.15, "any") == pytest.approx(1.28 * np.exp([0, -0.15, 0.15]))
+    assert predict(math.log(1.28), 0.15, "camera").ratio == 4 / 3
+    assert predict(math.log(0.64), 0.1, "camera").ratio == 2 / 3
+
+
+def test_a_sure_estimate_overrules_the_camera_shapes():
+    assert predict(math.log(1.15), 0.02, "camera").ratio == pytest.approx(1.15, abs=0.005)
+
+
+def test_calibrated_intervals_hold_nine_times_in_ten():
+    random = np.random.default_rng(0)
+    spreads = random.uniform(0.5, 2, 4000)
+    errors = 0.05 * spreads * stats.t(5).rvs(4000, random_state=random)
+    calibration = Calibration.fit(list(np.abs(errors / spreads)[:2000]))
+    shares = np.array(list(CAMERA_SHAPES.values()))
+    truths = random.choice(list(CAMERA_SHAPES), 2000, p=shares / shares.sum())
+    cropped = random.random(2000) > shares.sum()
+    truths[cropped] = np.exp(random.normal(0.12, 0.35, cropped.sum()))
+
+    def coverage(ratios):
+        held = []
+        for truth, error, spread in zip(truths, errors[2000:], spreads[2000:], strict=True):
+            _, low, high = predict(math.log(truth) + error, calibration.half_width(spread), ratios)
+            held.append(low <= truth <= high)
+        return np.mean(held)
+
+    assert coverage("any") == pytest.approx(0.9, abs=0.025)
+    # An interval takes in a camera shape whole or not at all, so it holds a little more often.
+    assert 0.9 <= coverage("camera") <= 0.97
+
+
+def test_too_few_held_out_views_give_a_wide_interval():
+    assert Calibration.fit([0.01] * 8).half_width(1) > 0.5
+    assert Calibration.fit([0.01] * 9).half_width(1) == 0.01
+
+
+@pytest.mark.parametrize("log_ratio", [-4, -0.7, 0, 0.29, 0.8, 4])
+@pytest.mark.parametrize("half_width", [0.003, 0.1, 3])
+@pytest.mark.parametrize("ratios", ["camera", "any"])
+def test_the_ratio_lies_in_its_interval(log_ratio, half_width, ratios):
+    ratio, low, high = predict(log_ratio, half_width, ratios)
+    assert 0 < low <= ratio <= high < math.inf
