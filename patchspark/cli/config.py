@@ -18,8 +18,11 @@ def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -
     One file can serve several verbs, so a key that only another verb has is passed over.
     """
     name = arguments.config
-    for written, value in _read(name).items():
+    settings = _read(name)
+    for written, value in settings.items():
         key = written.replace("_", "-")
+        if key != written and key in settings:
+            raise InputError(f"{name}: {key} is given twice, once as {written}; keep one")
         if key not in known or key in ("config", "help", "h"):
             close = difflib.get_close_matches(key, known, n=1)
             fix = f"did you mean {close[0]}?" if close else f"see `{parser.prog} --help`"

@@ -10,11 +10,12 @@ _NAME_BYTES = 255
 _DEPTH = 12
 
 
-def export_names(catalog: pa.Table, reserved: Collection[str]) -> list[str]:
+def export_names(catalog: pa.Table, reserved: Collection[str], *, colons: bool = True) -> list[str]:
     """Each image's path below what was ingested, where no other image wants that.
 
     Paths that would collide, also on a disk that ignores case or with a folder, move into a folder
-    named after their own folder or archive, or failing that after their id. The name itself stays.
+    named after their own folder or archive, or failing that after their id. The name itself stays,
+    except that without `colons`, which HDFS forbids, each becomes an underscore.
     """
     columns = (catalog[name].to_pylist() for name in ("path", "source", "image_id"))
     waiting = dict(enumerate(zip(*columns, strict=True)))
@@ -23,6 +24,8 @@ def export_names(catalog: pa.Table, reserved: Collection[str]) -> list[str]:
     folders: set[str] = set()
     for level in range(4):
         wanted = {number: _candidate(level, *image) for number, image in waiting.items()}
+        if not colons:
+            wanted = {number: name.replace(":", "_") for number, name in wanted.items()}
         uses = Counter(name.casefold() for name in wanted.values())
         folders.update(parent for name in uses for parent in _parents(name))
         for number, name in wanted.items():

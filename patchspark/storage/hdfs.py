@@ -1,11 +1,137 @@
-"""HDFS without a JVM."""
+"""HDFS without a JVM, behaving as local files do."""
+
+import errno
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
 
 from hdfs_native.fsspec import HdfsFileSystem
+
+from patchspark.errors import InputError
+
+_BUFFER_BYTES = 2**17
+_SERVER_MESSAGE = re.compile(r'RPCError\("[\w.]*?(\w+)", "(.*?)(?:\\n|"\)$)')
 
 
 class LiteralHdfs(HdfsFileSystem):
     """Takes paths as they are. The base class parses them as URLs, cutting at `#` and `?`."""
 
+    def __init__(self, host: str | None = None, port: int | None = None) -> None:
+        try:
+            super().__init__(host, port)
+        except RuntimeError as error:
+            raise InputError(
+                f"hdfs://{host or ''} names no NameNode ({error}): write hdfs://HOST:PORT/PATH,"
+                " or set HADOOP_CONF_DIR"
+            ) from None
+        self._service = f"hdfs://{host or ''}" + (f":{port}" if port else "")
+        self.client: Any = _Explaining(self.client, self._service)
+
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
         return path
+
+    def isdir(self, path: str) -> bool:
+        """The base class would take a NameNode that is down for a missing folder."""
+        try:
+            return bool(self.info(path)["type"] == "directory")
+        except FileNotFoundError:
+            return False
+
+    def _open(self, path: str, mode: str = "rb", *arguments: Any, **settings: Any) -> IO[bytes]:
+        file = _Explaining(super()._open(path, mode), self._service + path)
+        if mode == "rb":
+            return io.BufferedReader(_Reader(file), _BUFFER_BYTES)
+        return io.BufferedWriter(_Writer(file), _BUFFER_BYTES)
+
+
+class _Explaining:
+    """Calls another object's methods, turning their Java stack traces into one-line errors."""
+
+    def __init__(self, target: Any, name: str) -> None:
+        self._target, self._name = target, name
+
+    def __getattr__(self, method: str) -> Any:
+        def call(*arguments: Any, **settings: Any) -> Any:
+            path = arguments[0] if arguments and isinstance(arguments[0], str) else ""
+            with _explaining(self._name + path):
+                result = getattr(self._target, method)(*arguments, **settings)
+                return list(result) if method == "list_status" else result
+
+        return call
+
+
+@contextmanager
+def _explaining(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name) from None
+    except OSError as error:
+        raise type(error)(f"{name}: {(str(error).splitlines() or [error])[0]}") from None
+    except RuntimeError as error:
+        kind, message = "", str(error)
+        if from_server := _SERVER_MESSAGE.search(message):
+            kind, message = from_server.groups()
+        if kind == "InvalidPathException":
+            raise InputError(f"{name} cannot exist: HDFS allows no colon in a name") from None
+        is_denied = kind == "AccessControlException"
+        raise (PermissionError if is_denied else OSError)(f"{name}: {message}") from None
+
+
+class _Reader(io.RawIOBase):
+    """The library's reader cannot be buffered, and panics on a seek past the end."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self._size, self._position = file, file.__len__(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = (0, self._position, self._size)[whence] + offset
+        if position < 0:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        self._position = position
+        return position
+
+    def readall(self) -> bytes:
+        return self._next(self._size)
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._next(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def _next(self, most: int) -> bytes:
+        size = min(most, self._size - self._position)
+        content = self._file.read_range(self._position, size) if size > 0 else b""
+        self._position += len(content)
+        return content
+
+
+class _Writer(io.RawIOBase):
+    def __init__(self, file: Any) -> None:
+        self._file, self._position = file, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, content: Any) -> int:
+        size = int(self._file.write(bytes(content)))
+        self._position += size
+        return size
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._file.close()

@@ -45,7 +45,7 @@ def export(
     if f"{folder.folder}/".startswith(f"{selection.corpus}/"):
         raise InputError(f"{folder.folder} is inside the corpus: name another output folder")
     catalog = selection.catalog
-    names = export_names(catalog, reserved=[RUN_FILE, MANIFEST_FILE])
+    names = export_names(catalog, [RUN_FILE, MANIFEST_FILE], colons=folder.folder.is_local)
     targets = [folder.file(name) for name in names]
     size = int(catalog["bytes"].to_numpy().sum())
     with start_engine(engine) as running, track("Exporting", size / 1e6, "MB") as advance:

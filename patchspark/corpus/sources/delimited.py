@@ -95,10 +95,8 @@ def _quoting(file: Location, text: str, delimiter: str) -> Any:
 
 
 def _swallows(cell: str, delimiter: str) -> bool:
-    later_lines = cell.splitlines()[1:]
-    return any(
-        delimiter in line and any(map(is_url, line.split(delimiter))) for line in later_lines
-    )
+    rows = (line.split(delimiter) for line in cell.splitlines())
+    return any(len(cells) > 1 and any(map(is_url, cells)) for cells in rows)
 
 
 def _first_data_row(sample: Sequence[_Row], url_column: str | None) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from patchspark.corpus.columns import no_rows
+from patchspark.imaging.recognise import IMAGE_EXTENSIONS, extension_of
 
 LICENCE_FIELDS = ("licence", "license", "licence_url", "license_url", "licensename", "licenseurl")
 
@@ -65,7 +66,8 @@ class Listing:
                 if item is IGNORED:
                     left_out["ignored"] += 1
                 elif licences and not item.problem and not _has_licence(item, licences):
-                    left_out["filtered"] += 1
+                    is_photo = not item.file or extension_of(item.name) in IMAGE_EXTENSIONS
+                    left_out["filtered" if is_photo else "ignored"] += 1
                 else:
                     yield item
 

@@ -1,0 +1,20 @@
+import pytest
+
+from tests.services.web import running_site
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return tmp_path / "corpus"
+
+
+@pytest.fixture
+def site():
+    with running_site() as running:
+        yield running
+
+
+@pytest.fixture
+def small_rounds(monkeypatch):
+    """Starts at one item per task, so that a few photos take several commits."""
+    monkeypatch.setattr("patchspark.corpus.ingestion.schedule.FIRST_BATCH_BYTES", 1)
