@@ -22,6 +22,17 @@ def search_axes(vectors: np.ndarray) -> np.ndarray:
     return idct(axes, axis=1, norm="ortho").astype(np.float32)
 
 
+def leading_coordinates(vectors: np.ndarray) -> np.ndarray:
+    """Of rotated vectors: the three coordinates by which the search sorts points into cells."""
+    return vectors @ idct(np.eye(3, vectors.shape[1], dtype=np.float32), axis=1, norm="ortho").T
+
+
+def search_order(vectors: np.ndarray) -> np.ndarray:
+    """Of rotated queries: an order in which those that visit a cell are neighbours in memory."""
+    leading = leading_coordinates(vectors)
+    return np.lexsort(np.floor(leading / (leading.std() / 3 or 1)).T[::-1])
+
+
 class PointSearcher:
     def __init__(self, vectors: np.ndarray) -> None:
         self._searcher = ExactSearcher(vectors, SearchOptions(), size=1)

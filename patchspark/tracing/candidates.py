@@ -15,7 +15,7 @@ _REACH = 6 * SIDE
 _VOTE = 0.15
 _CERTAIN = 3.0
 """A group with this much support is checked however many others are."""
-_SPOTS_PER_CHECK = 50
+_SPOTS_PER_CHECK = 100
 _LEAST_CHECKS = 40
 
 

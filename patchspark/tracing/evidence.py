@@ -5,20 +5,23 @@ import numpy as np
 from patchspark.matching.kernels.compiler import inline, kernel
 
 _BLOCK, _STRIDE = 6, 3
-_NOISE = 0.6
+_NOISE = 0.2
 """The variance of a slope that rounding and compression cause, in squared 8-bit levels."""
-_CHANCE = 0.45
-"""Unrelated blocks seldom correlate better than this."""
+_CHANCE = 0.15
+"""A block that correlates less than this counts against the match."""
+_RULED = 0.02
+"""Below this share of slope along a row or a column, a block holds a frame or a rule."""
 
 
 def evidence(first: np.ndarray, second: np.ndarray) -> float:
-    """A sum over small blocks, at two resolutions, of how well their detail agrees.
+    """A sum over small blocks, at three resolutions, of how well their detail agrees.
 
     Flat areas, ramps and straight edges look alike in any two photos. So a block counts by the
-    correlation of its slopes, less their mean, in the direction where that is weakest.
+    correlation of its slopes, less their mean, with every direction given equal weight: a
+    straight edge can reach only one half.
     """
     total = 0.0
-    for _ in range(2):
+    for _ in range(3):
         total += _sum_blocks(first, second, np.empty(4), np.empty(4), np.empty((4, 4)))
         first, second = _halved(first), _halved(second)
     return total
@@ -62,16 +65,18 @@ def _slopes(image: np.ndarray, row: int, col: int) -> tuple[float, float]:
 
 @inline
 def _block_evidence(covariance: np.ndarray) -> float:
-    """From the least root r of det(shared - r * own) = 0."""
+    """From the covariance of both pictures' falling and rising slopes."""
     own_a = (covariance[0, 0] + covariance[2, 2]) / 2 + _NOISE
     own_b = (covariance[0, 1] + covariance[2, 3]) / 2
     own_c = (covariance[1, 1] + covariance[3, 3]) / 2 + _NOISE
     shared_a, shared_c = covariance[0, 2], covariance[1, 3]
     shared_b = (covariance[0, 3] + covariance[1, 2]) / 2
     determinant = own_a * own_c - own_b**2
-    middle = (own_a * shared_c + own_c * shared_a - 2 * own_b * shared_b) / (2 * determinant)
-    product = (shared_a * shared_c - shared_b**2) / determinant
-    weakest = middle - np.sqrt(max(middle**2 - product, 0.0))
+    correlation = (own_a * shared_c + own_c * shared_a - 2 * own_b * shared_b) / (2 * determinant)
+    found = np.log((1 - _CHANCE) / (1.02 - correlation))
+    if found > 0:
+        energy = own_a + own_c - 2 * _NOISE
+        return found * min(1.0, (energy - 2 * abs(own_b)) / (energy + 2 * abs(own_b)) / _RULED)
     # Detail that disagrees counts against the match, as far as it stands above the noise.
     detail = 1 - _NOISE * (own_a + own_c) / (2 * determinant)
-    return max(np.log((1 - _CHANCE) / (1.02 - weakest)), -0.3 * detail**2)
+    return max(found, -0.3 * detail**2)

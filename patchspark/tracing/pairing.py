@@ -9,14 +9,13 @@ from patchspark.corpus.reader import ImageRecord, Partition
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import Engine
 from patchspark.matching.matches import Matches
-from patchspark.matching.points import PointSearcher, search_axes
+from patchspark.matching.points import PointSearcher, leading_coordinates, search_axes, search_order
 from patchspark.options.audit import AuditOptions
 from patchspark.progress import Advance, track
 from patchspark.tracing.spots import Spots, luma, source_spots
 
-RADIUS = 0.35
-"""Edits seldom move a spot's vector farther than this."""
-
+_LEAST_RADIUS, _RADIUS_PER_DETAIL = 0.1, 0.3
+"""How far edits may move a spot's vector. A plain blob moves less, and has more lookalikes."""
 _BATCH = 200_000
 """Spots of several images are searched together, because more make tighter cells."""
 _MEGAPIXELS_PER_PART = 100
@@ -39,9 +38,10 @@ class Pairs:
 class _PairingTask:
     """Searches a partition, starting from the best matches that this process has seen."""
 
-    def __init__(self, vectors: np.ndarray, options: AuditOptions) -> None:
-        self._axes = search_axes(vectors)
-        self._vectors, self._options = vectors @ self._axes, options
+    def __init__(
+        self, vectors: np.ndarray, axes: np.ndarray, radii: np.ndarray, options: AuditOptions
+    ) -> None:
+        self._vectors, self._axes, self._radii, self._options = vectors, axes, radii, options
         self._best: Matches | None = None
 
     @cached_property
@@ -49,7 +49,7 @@ class _PairingTask:
         return PointSearcher(self._vectors)
 
     def __call__(self, partition: Partition, advance: Advance) -> Matches:
-        best = self._best or Matches.empty(len(self._vectors), self._options.k, RADIUS)
+        best = self._best or Matches.empty(len(self._vectors), self._options.k, self._radii)
         vectors, places, waiting = [], [], 0
         for image in partition.read():
             for spots in source_spots(luma(image.pixels()), self._options.max_side):
@@ -75,18 +75,22 @@ def _places(spots: Spots, image: ImageRecord) -> np.ndarray:
 def find_pairs(
     engine: Engine, selection: Selection, spots: Spots, options: AuditOptions, label: str
 ) -> Pairs:
-    """Each spot's k nearest within RADIUS, whatever the engine and the partitions."""
+    """Each spot's k nearest within its radius, whatever the engine and the partitions."""
     megapixels = selection.partitions(1)[0].megapixels
     rounds = min(1 + int(megapixels / engine.workers / _MEGAPIXELS_PER_PART), 16)
     partitions = selection.partitions(engine.workers * rounds)
+    axes = search_axes(spots.vectors)
+    vectors = spots.vectors @ axes
+    order = search_order(vectors)
+    vectors = vectors[order]
+    detail = np.sqrt((1 - np.square(leading_coordinates(vectors)).sum(axis=1)).clip(0))
+    task = _PairingTask(vectors, axes, _LEAST_RADIUS + _RADIUS_PER_DETAIL * detail, options)
     with track(label, megapixels, "MP") as advance:
-        matches = engine.reduce(
-            _PairingTask(spots.vectors, options), partitions, Matches.merge, advance
-        )
+        matches = engine.reduce(task, partitions, Matches.merge, advance)
     numbers, ranks = np.nonzero(matches.found)
     octaves, pixels = np.divmod(matches.places[numbers, ranks], 1 << _PIXEL_BITS)
     sources, levels = np.divmod(octaves, 1 << _LEVEL_BITS)
     centres = np.column_stack(np.divmod(pixels, selection.catalog["width"].to_numpy()[sources]))
-    last = np.minimum(matches.thresholds, RADIUS)[numbers]
+    last = matches.thresholds[numbers]
     margins = np.log((last + 0.05) / (matches.distances[numbers, ranks] + 0.05))
-    return Pairs(numbers, sources, centres.astype(np.float32) + 0.5, levels, margins)
+    return Pairs(order[numbers], sources, centres.astype(np.float32) + 0.5, levels, margins)

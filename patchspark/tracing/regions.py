@@ -11,7 +11,7 @@ from patchspark.tracing.evidence import evidence
 from patchspark.tracing.overlay import Box, Overlay, Samples
 from patchspark.tracing.spots import SIDE
 
-_EVEN_EVIDENCE = 6.0
+_EVEN_EVIDENCE = 14.0
 """The evidence that scores one half."""
 _LEAST_SEED_EVIDENCE = -100
 _MOST_ROUNDS = 16

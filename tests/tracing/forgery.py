@@ -1,0 +1,50 @@
+"""Pastes pieces of pictures into others, and reads findings back."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import patchspark
+from tests.pictures import save
+
+SIDES = ("top", "left", "bottom", "right")
+
+
+def pasted(host, source, source_box, corner, scale=1.0, flipped=False):
+    """The host with a piece of the source at `corner`, and the box that the piece covers."""
+    top, left, bottom, right = source_box
+    height, width = round((bottom - top) * scale), round((right - left) * scale)
+    piece = Image.fromarray(source[top:bottom, left:right]).resize((width, height))
+    row, col = corner
+    forged = host.copy()
+    forged[row : row + height, col : col + width] = np.asarray(piece)[:, :: -1 if flipped else 1]
+    return forged, (row, col, row + height, col + width)
+
+
+def compressed(pixels, quality=60):
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality)
+    return np.asarray(Image.open(buffer))
+
+
+def corpus_of(pictures, folder, **settings):
+    for name, pixels in pictures.items():
+        save(pixels, folder / "photos" / name, **settings)
+    patchspark.ingest(folder / "photos", corpus=folder / "corpus", engine="threads")
+    return folder / "corpus"
+
+
+def findings(queries, corpus, **options):
+    options = patchspark.AuditOptions(**options)
+    result = patchspark.audit(queries, corpus=corpus, options=options, engine="threads")
+    return result.findings.to_pylist()
+
+
+def box_of(finding, prefix=""):
+    return tuple(finding[prefix + side] for side in SIDES)
+
+
+def source_of(finding):
+    return Path(finding["source"]).name
