@@ -10,14 +10,13 @@ import numpy as np
 
 from patchspark.matching.kernels import simd
 from patchspark.matching.kernels.compiler import inline, kernel
-from patchspark.matching.kernels.distance import DROPPED, Tile, all_positions, drop_repeats
+from patchspark.matching.kernels.distance import DROPPED, Tile, drop_repeats
 from patchspark.matching.kernels.projection import KEY_WIDTH
-from patchspark.matching.kernels.system import round_up
 
 CELL = 64
-_BRANCHES = 6
+_BRANCHES = 8
 _MOST_BINS = 2048
-_SAMPLES = 32
+_SAMPLES = 16
 
 
 class Cells(NamedTuple):
@@ -28,52 +27,66 @@ class Cells(NamedTuple):
     """int16, shape (cells, 2, 4): the least and the greatest key, axis by axis."""
 
 
+class _Runs(NamedTuple):
+    """Patches on their way into order. They move back and forth between two rows."""
+
+    keys: np.ndarray
+    """int64: a key's four int16 values."""
+    positions: np.ndarray
+
+
 def build_cells(tile: Tile, keys: np.ndarray, k: int) -> Cells:
     """Cells of the tile's patches, less those that k equal patches keep out of any top k."""
-    order = all_positions(tile)
-    members = np.full(round_up(len(order), CELL), DROPPED, np.int32)
+    patches = tile.rows * tile.cols
+    count = -(-patches // CELL)
+    runs = _Runs(np.empty((2, count * CELL), np.int64), np.empty((2, count * CELL), np.int32))
+    bins, counts = np.empty(patches, np.uint16), np.empty(_MOST_BINS, np.uint32)
+    stack = np.empty((32 * _BRANCHES, 3), np.int64)
     _sort(
-        keys,
-        order,
-        members,
-        np.empty(len(order), np.uint16),
-        np.empty(_MOST_BINS, np.uint32),
-        np.empty((32 * _BRANCHES, 3), np.int64),
+        tile, keys.view(np.int64).ravel(), runs, bins, counts, np.empty(patches, np.uint32), stack
     )
-    drop_repeats(tile, members[: len(order)], keys.view(np.int64).ravel(), k)
-    count = len(members) // CELL
+    runs.positions[0, patches:] = DROPPED
+    drop_repeats(tile, runs.positions[0, :patches], runs.keys[0], k)
     cells = Cells(
-        members.reshape(count, CELL),
+        runs.positions[0].reshape(count, CELL),
         np.empty(count, np.int64),
         np.empty((count, 2, KEY_WIDTH), np.int16),
     )
-    _enclose(keys, cells)
+    _enclose(runs.keys[0].view(np.int16), cells)
     return cells
 
 
 @kernel
 def _sort(
+    tile: Tile,
     keys: np.ndarray,
-    order: np.ndarray,
-    members: np.ndarray,
+    runs: _Runs,
     bins: np.ndarray,
     counts: np.ndarray,
+    ranks: np.ndarray,
     stack: np.ndarray,
 ) -> None:
-    """Sort `order` into `members`. Runs move back and forth between the two arrays."""
-    stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(order), 0
+    """Leaves the patches, cell by cell, in the first row of `runs`."""
+    for row in range(tile.rows):
+        for col in range(tile.cols):
+            slot, position = np.uint64(row * tile.cols + col), np.uint64(row * tile.pitch + col)
+            runs.keys[0, slot], runs.positions[0, slot] = keys[position], position
+    stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(bins), 0
     depth = 1
     while depth:
         depth -= 1
         start, stop, side = stack[depth, 0], stack[depth, 1], stack[depth, 2]
-        source, target = (members, order) if side else (order, members)
         cells = -((start - stop) // CELL)
         if cells == 1:
-            for i in range(start, stop):
-                members[i] = source[i]
+            simd.store(runs.keys[0], start, simd.load(runs.keys[side], start, CELL))
+            simd.store(runs.positions[0], start, simd.load(runs.positions[side], start, CELL))
             continue
-        _sort_run(keys, source[start:stop], target[start:stop], bins, counts)
-        branches = cells if cells <= _BRANCHES + 2 else min(_BRANCHES, int(np.sqrt(cells) + 0.5))
+        _rank(runs.keys[side, start:stop], bins, counts, ranks)
+        _distribute(runs.keys, side, start, ranks[: stop - start])
+        _distribute(runs.positions, side, start, ranks[: stop - start])
+        branches = min(cells, _BRANCHES)
+        if _BRANCHES < cells < _BRANCHES**2:
+            branches = int(np.ceil(np.sqrt(cells)))
         for branch in range(branches):
             stack[depth, 0] = start + cells * branch // branches * CELL
             stack[depth, 1] = min(start + cells * (branch + 1) // branches * CELL, stop)
@@ -82,37 +95,46 @@ def _sort(
 
 
 @inline
-def _sort_run(
-    keys: np.ndarray, source: np.ndarray, target: np.ndarray, bins: np.ndarray, counts: np.ndarray
-) -> None:
-    axis, low, high = _widest_axis(keys, source)
-    used = min(_MOST_BINS, len(source) // 8)
-    factor = (used << 16) // (high - low + 1)
-    counts[:used] = 0
-    for i in range(len(source)):
-        value = min(max(keys[np.uint32(source[i]), axis], low), high)
-        number = np.uint16((value - low) * factor >> 16)
-        bins[i] = number
-        counts[number] += 1
-    total = 0
-    for number in range(used):
-        counts[number], total = total, total + counts[number]
-    for i in range(len(source)):
-        slot = counts[bins[i]]
-        target[slot] = source[i]
-        counts[bins[i]] = slot + 1
+def _value(key: int, axis: int) -> int:
+    return key << (48 - 16 * axis) >> 48
 
 
 @inline
-def _widest_axis(keys: np.ndarray, positions: np.ndarray) -> tuple[int, int, int]:
+def _rank(keys: np.ndarray, bins: np.ndarray, starts: np.ndarray, ranks: np.ndarray) -> None:
+    """Each patch's place in its run, sorted stably into bins along the widest axis."""
+    axis, low, high = _widest_axis(keys)
+    used = min(_MOST_BINS, len(keys) // 8)
+    factor = np.uint32((used << 16) // (high - low + 1))
+    for i in range(len(keys)):
+        bins[i] = np.uint32(min(max(_value(keys[i], axis), low), high) - low) * factor >> 16
+    starts[:used] = 0
+    for i in range(len(keys)):
+        ranks[i] = starts[bins[i]]
+        starts[bins[i]] = ranks[i] + 1
+    total = 0
+    for number in range(used):
+        starts[number], total = total, total + starts[number]
+    for i in range(len(keys)):
+        ranks[i] += starts[bins[i]]
+
+
+@inline
+def _distribute(rows: np.ndarray, side: int, start: int, ranks: np.ndarray) -> None:
+    source, target = rows[side, start:], rows[1 - side, start:]
+    for i in range(len(ranks)):
+        target[ranks[i]] = source[i]
+
+
+@inline
+def _widest_axis(keys: np.ndarray) -> tuple[int, int, int]:
     """From a sample: the axis with the greatest variance, and its range."""
-    count = _SAMPLES if len(positions) < 64 * _SAMPLES else 8 * _SAMPLES
-    step = len(positions) // count
+    count = _SAMPLES if len(keys) < 64 * _SAMPLES else 8 * _SAMPLES
+    step = len(keys) // count
     best, best_spread = (0, 0, 0), -1
     for axis in range(KEY_WIDTH):
         low, high, total, squares = 1 << 15, -(1 << 15), 0, 0
         for i in range(count):
-            value = int(keys[np.uint32(positions[i * step]), axis])
+            value = _value(keys[np.uint64(i * step)], axis)
             low, high = min(low, value), max(high, value)
             total, squares = total + value, squares + value * value
         spread = squares * count - total * total
@@ -124,15 +146,15 @@ def _widest_axis(keys: np.ndarray, positions: np.ndarray) -> tuple[int, int, int
 @kernel
 def _enclose(keys: np.ndarray, cells: Cells) -> None:
     for cell in range(len(cells.members)):
-        members, size = cells.members[cell], 0
+        members, size = cells.members[cell], np.uint64(0)
         low, high = simd.splat(np.int16(32767), KEY_WIDTH), simd.splat(np.int16(-32767), KEY_WIDTH)
-        for position in members:
-            if position != DROPPED:
-                members[size] = position
-                size += 1
-                key = simd.load(keys, position * KEY_WIDTH, KEY_WIDTH)
+        for lane in range(CELL):
+            if members[lane] != DROPPED:
+                members[size] = members[lane]
+                size += np.uint64(1)
+                key = simd.load(keys, (cell * CELL + lane) * KEY_WIDTH, KEY_WIDTH)
                 low, high = simd.minimum(low, key), simd.maximum(high, key)
-        members[size:] = max(members[0], 0)
         cells.sizes[cell] = size
+        members[cells.sizes[cell] :] = max(members[0], 0)
         simd.store(cells.boxes, 2 * cell * KEY_WIDTH, low)
         simd.store(cells.boxes, (2 * cell + 1) * KEY_WIDTH, high)

@@ -47,21 +47,37 @@ def place_of(tile: Tile, position: int) -> int:
 
 
 @inline
-def _sum_differences(
+def _squared_distance(
+    tile: Tile, start: int, gain: Any, other: np.ndarray, other_start: int, other_step: int
+) -> np.float32:
+    """Between the patch at `start`, times `gain`, and one whose lines are `other_step` apart."""
+    _, width, channels = tile.planes.shape
+    span = tile.size * channels
+    total = simd.splat(np.float32(0), 16)
+    for i in range(0, span, 16):
+        here, there = start + i, other_start + i
+        for _ in range(tile.size):
+            difference = simd.load_up_to(tile.planes, here, span - i) * gain
+            difference -= simd.load_up_to(other, there, span - i)
+            total += difference * difference
+            here, there = here + width * channels, there + other_step
+    return simd.sum_lanes(total)
+
+
+@inline
+def _manhattan_distance(
     tile: Tile, start: int, gain: Any, other: np.ndarray, other_start: int, other_step: int
 ) -> float:
-    """Sum the squared or absolute differences between a patch times `gain` and another."""
+    """Summed in float64, because it runs into the thousands."""
     _, width, channels = tile.planes.shape
     span = tile.size * channels
     total = simd.splat(0.0, 16)
     for line in range(tile.size):
         here, there = start + line * width * channels, other_start + line * other_step
-        part = simd.splat(np.float32(0), 16)
         for i in range(0, span, 16):
             difference = simd.load_up_to(tile.planes, here + i, span - i) * gain
             difference -= simd.load_up_to(other, there + i, span - i)
-            part += simd.absolute(difference) if tile.manhattan else difference * difference
-        total += simd.to_float64(part)
+            total += simd.to_float64(simd.absolute(difference))
     return simd.sum_lanes(total)
 
 
@@ -69,24 +85,28 @@ def _sum_differences(
 def _gain(tile: Tile, start: int) -> np.float32:
     if tile.floor == 0:
         return np.float32(1)
-    _, width, channels = tile.planes.shape
-    span = tile.size * channels
-    energy = simd.splat(np.float32(0), 16)
-    for line in range(tile.size):
-        for i in range(0, span, 16):
-            samples = simd.load_up_to(tile.planes, start + line * width * channels + i, span - i)
-            energy += samples * samples
-    return np.float32(1 / max(np.sqrt(simd.sum_lanes(energy)), tile.floor))
+    # Twice a patch, less the patch, has the patch's own length.
+    step = tile.planes.shape[1] * tile.planes.shape[2]
+    energy = _squared_distance(tile, start, np.float32(2), tile.planes, start, step)
+    return np.float32(1 / max(np.sqrt(energy), tile.floor))
+
+
+@inline
+def measure(tile: Tile, position: int, vectors: np.ndarray, query: int) -> float:
+    """The distance from a patch to a query. Equal patches get equal bits, on any machine."""
+    start, span = _first_sample(tile, position), tile.size * tile.planes.shape[2]
+    gain, there = _gain(tile, start), query * vectors.shape[1]
+    if tile.manhattan:
+        return _manhattan_distance(tile, start, gain, vectors, there, span)
+    return np.float64(np.sqrt(_squared_distance(tile, start, gain, vectors, there, span)))
 
 
 @inline
 def score(tile: Tile, position: int, vectors: np.ndarray, query: int, table: Table) -> bool:
-    """Measure a patch against a query and offer it. Equal patches get equal bits anywhere."""
-    start, span = _first_sample(tile, position), tile.size * tile.planes.shape[2]
-    total = _sum_differences(
-        tile, start, _gain(tile, start), vectors, query * vectors.shape[1], span
-    )
-    distance = total if tile.manhattan else np.sqrt(total)
+    """Measure a patch and offer it to the query. True if it was taken."""
+    distance = measure(tile, position, vectors, query)
+    if distance > table.distances[query, -1]:
+        return False
     return offer(table, query, distance, place_of(tile, position))
 
 
@@ -94,8 +114,8 @@ def score(tile: Tile, position: int, vectors: np.ndarray, query: int, table: Tab
 def prefetch_patch(tile: Tile, position: int) -> None:
     _, width, channels = tile.planes.shape
     start = _first_sample(tile, position)
-    for line in range(tile.size):
-        for i in range(0, tile.size * channels + 15, 16):
+    for i in range(0, tile.size * channels + 12, 16):
+        for line in range(tile.size):
             prefetch(tile.planes, start + line * width * channels + i)
 
 
@@ -111,16 +131,16 @@ def score_pairs(
 def drop_repeats(tile: Tile, order: np.ndarray, hashes: np.ndarray, k: int) -> None:
     """Mark as DROPPED each patch that follows k equal ones in `order`: it would lose every tie.
 
-    This keeps flat areas cheap. Only patches with equal `hashes[position]` are compared.
+    This keeps flat areas cheap. Only neighbours with equal `hashes` are compared.
     """
     step = tile.planes.shape[1] * tile.planes.shape[2]
     previous, repeats = order[0], 0
     for i in range(1, len(order)):
         position = order[i]
-        same = hashes[position] == hashes[previous] and position > previous
+        same = hashes[i] == hashes[i - 1] and position > previous
         if same:
             here, there = _first_sample(tile, position), _first_sample(tile, previous)
-            same = _sum_differences(tile, here, np.float32(1), tile.planes, there, step) == 0
+            same = _squared_distance(tile, here, np.float32(1), tile.planes, there, step) == 0
         previous, repeats = position, (repeats + 1) * same
         if repeats >= k:
             order[i] = DROPPED

@@ -1,8 +1,9 @@
 """Looks queries up in a tile's hash tables, and spends each one's budget on its buckets.
 
 A wide bucket holds most of an image, so what matters is which of its members are measured. A
-bucket is sorted by length. Among the members nearest the query in length, those are taken whose
-projections most often have the query's signs. With enough budget, that is the whole bucket.
+bucket is sorted by the signs of three projections and then by length. Among the members nearest
+the query in that order, those are taken whose projections most often have the query's signs. With
+enough budget, that is the whole bucket.
 """
 
 from typing import NamedTuple
@@ -16,17 +17,19 @@ from patchspark.matching.kernels.hashing import SKETCH_BITS, Hashed
 from patchspark.matching.kernels.system import clock, count_set
 from patchspark.matching.kernels.topk import Table
 
-_POSITION_BITS, _LENGTH_BITS, _KEY_BITS = 19, 14, 27
-_WINDOW = 16
+# From its low end, a sort key holds a position, a length, some signs, a hash key and a round.
+_POSITION_BITS, _LENGTH_BITS, _SIGN_BITS, _KEY_BITS = 19, 14, 3, 24
+_BUCKET_SPAN = 1 << (_POSITION_BITS + _LENGTH_BITS + _SIGN_BITS)
+_WINDOW = 20
 """The members of a bucket that are ranked, for each distance in the budget."""
-_OVERSUPPLY = 2
-"""Tables share members, so more are shortlisted than the budget can pay for."""
+_SHARES = (0.5, 2.0)
+"""The most promising members are taken first. Then, as tables share members, more than enough."""
 _SAMPLES = 128
 _AHEAD = 8
 
 
 class Tables(NamedTuple):
-    """Each array has a row for each table, sorted by round, key and length."""
+    """Each array has a row for each table, in the order of its sort keys."""
 
     entries: np.ndarray
     positions: np.ndarray
@@ -36,6 +39,8 @@ class Tables(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    order: np.ndarray
+    """The queries by length, so that each finds its windows still in the cache."""
     windows: np.ndarray
     estimates: np.ndarray
     samples: np.ndarray
@@ -46,7 +51,7 @@ class _Scratch(NamedTuple):
 def build_tables(tile: Tile, hashed: Hashed, rounds: int) -> Tables:
     """The patches are dealt into rounds, each about three times the size of all before it."""
     positions = all_positions(tile)
-    shape = (len(hashed.keys), len(positions) + 16)
+    shape = (len(hashed.keys), len(positions) + 32)
     tables = Tables(
         np.empty((shape[0], len(positions)), np.int64),
         np.zeros(shape, np.int32),
@@ -71,23 +76,25 @@ def probe(
 ) -> tuple[int, bool]:
     """One round for every query. Gives the distances computed, and whether it finished in time."""
     count, patches = tables.entries.shape
-    longest = min(patches, _WINDOW * int(budgets.max())) + 16
+    longest = min(patches, _WINDOW * int(budgets.max())) + 32
     scratch = _Scratch(
+        np.argsort(queries.lengths),
         np.empty((count, 2), np.int64),
         np.empty((count, longest), np.float32),
         np.empty(_SAMPLES + count + 16, np.float32),
-        np.empty(count * longest, np.int32),
+        np.empty((count + 1) * longest, np.int32),
         np.full(tile.rows * tile.pitch, -1, np.int32),
     )
     return _probe(tile, tables, round_, queries, vectors, budgets, stop_at, scratch, table)
 
 
 @inline
-def _entry(round_: int, key: int, length: np.float32) -> int:
-    """The start of a sort key. The bits of a positive float sort as it does."""
-    bucket = round_ << _KEY_BITS | (key & 0xFFFFFFFF) >> (32 - _KEY_BITS)
-    coarse = np.float32(length).view(np.int32) >> (31 - _LENGTH_BITS)
-    return (bucket << _LENGTH_BITS | int(coarse)) << _POSITION_BITS
+def _entry(hashed: Hashed, index: int, number: int, round_: int) -> int:
+    """The sort key in table `number`, without a position. A float's bits sort as it does."""
+    bucket = round_ << _KEY_BITS | (hashed.keys[number, index] & 0xFFFFFFFF) >> (32 - _KEY_BITS)
+    signs = hashed.sketches[0, index] >> (number * _SIGN_BITS % 29) & ((1 << _SIGN_BITS) - 1)
+    length = np.float32(hashed.lengths[index]).view(np.int32) >> (31 - _LENGTH_BITS)
+    return ((bucket << _SIGN_BITS | signs) << _LENGTH_BITS | length) << _POSITION_BITS
 
 
 @kernel
@@ -98,8 +105,7 @@ def _fill_entries(hashed: Hashed, positions: np.ndarray, rounds: int, entries: n
         for earlier in range(1, rounds):
             round_ += lot >= 1 << (32 - 2 * earlier)
         for number in range(len(entries)):
-            key = hashed.keys[number, position]
-            entries[number, i] = _entry(round_, key, hashed.lengths[position]) | position
+            entries[number, i] = _entry(hashed, position, number, round_) | position
 
 
 @kernel
@@ -126,17 +132,20 @@ def _probe(
     table: Table,
 ) -> tuple[int, bool]:
     distances = 0
-    for query in range(len(vectors)):
+    for step in range(len(vectors)):
+        query = scratch.order[step]
         if budgets[query] == 0:
             continue
-        if query % 8 == 0 and clock() > stop_at:
+        if step % 8 == 0 and clock() > stop_at:
             return distances, False
         ranked = 0
         for number in range(len(tables.entries)):
             _find_window(tables, number, round_, queries, query, budgets[query], scratch)
             ranked += _estimate(tables, number, queries, query, scratch)
-        cutoff = _cutoff(_OVERSUPPLY * budgets[query], ranked, scratch)
-        count = min(_shortlist(tables, query, cutoff, scratch), budgets[query])
+        count = 0
+        for share in _SHARES:
+            cutoff = _cutoff(int(share * budgets[query]) + 1, ranked, scratch)
+            count = _shortlist(tables, query, cutoff, count, budgets[query], scratch)
         for i in range(-_AHEAD, count):
             if i + _AHEAD < count:
                 prefetch_patch(tile, scratch.shortlist[i + _AHEAD])
@@ -166,13 +175,13 @@ def _find_window(
     budget: int,
     scratch: _Scratch,
 ) -> None:
-    entries, key = tables.entries[number], queries.keys[number, query]
-    first = _first_at_least(entries, _entry(round_, key, np.float32(0)), 0, len(entries))
-    last = _first_at_least(entries, _entry(round_, key, np.float32(np.inf)), first, len(entries))
+    entries, centre = tables.entries[number], _entry(queries, query, number, round_)
+    bucket = centre & -_BUCKET_SPAN
+    first = _first_at_least(entries, bucket, 0, len(entries))
+    last = _first_at_least(entries, bucket | (_BUCKET_SPAN - 1), first, len(entries))
     size = min(last - first, _WINDOW * budget)
     if size < last - first:
         # Shorter patches are far more common, so a query's neighbours tend to be shorter than it.
-        centre = _entry(round_, key, queries.lengths[query])
         start = _first_at_least(entries, centre, first, last) - 3 * size // 4
         first = min(max(start, first), last - size)
     scratch.windows[number, 0], scratch.windows[number, 1] = first, size
@@ -193,7 +202,7 @@ def _estimate(tables: Tables, number: int, queries: Hashed, query: int, scratch:
             lengths - length
         ) + lengths * weight * differing * differing
         simd.store(scratch.estimates[number], i, estimate)
-    simd.store(scratch.estimates[number], size, simd.splat(np.float32(np.inf), 16))
+    simd.store(scratch.estimates[number], size, simd.splat(np.float32(np.inf), 32))
     return size
 
 
@@ -219,18 +228,24 @@ def _cutoff(wanted: int, ranked: int, scratch: _Scratch) -> np.float32:
 
 
 @inline
-def _shortlist(tables: Tables, query: int, cutoff: np.float32, scratch: _Scratch) -> int:
-    """The distinct members within the cutoff, narrowest table first."""
-    shortlist, count, distinct = scratch.shortlist, 0, 0
+def _shortlist(
+    tables: Tables, query: int, cutoff: np.float32, distinct: int, budget: int, scratch: _Scratch
+) -> int:
+    """Add new members within the cutoff, narrowest table first, until there are `budget`."""
+    shortlist = scratch.shortlist
     for number in range(len(scratch.windows)):
         first, size = scratch.windows[number, 0], scratch.windows[number, 1]
-        for i in range(0, size, 16):
-            estimates = simd.load(scratch.estimates[number], i, 16)
-            positions = simd.load(tables.positions[number], first + i, 16)
-            count = simd.append_at_most(estimates, cutoff, positions, shortlist, count)
-    for i in range(count):
-        position = np.uint32(shortlist[i])
-        shortlist[np.uint64(distinct)] = position
-        distinct += scratch.seen_by[position] != query
-        scratch.seen_by[position] = query
+        estimates, members, count = scratch.estimates[number], tables.positions[number], distinct
+        for i in range(0, size, 32):
+            low, high = simd.load(estimates, i, 16), simd.load(estimates, i + 16, 16)
+            left, right = simd.load(members, first + i, 16), simd.load(members, first + i + 16, 16)
+            count = simd.append_at_most(low, cutoff, left, shortlist, count)
+            count = simd.append_at_most(high, cutoff, right, shortlist, count)
+        for i in range(distinct, count):
+            if distinct == budget:
+                return distinct
+            position = np.uint32(shortlist[i])
+            shortlist[np.uint64(distinct)] = position
+            distinct += scratch.seen_by[position] != query
+            scratch.seen_by[position] = query
     return distinct

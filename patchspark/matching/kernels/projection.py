@@ -12,10 +12,10 @@ from patchspark.matching.kernels import simd
 from patchspark.matching.kernels.compiler import inline, kernel
 from patchspark.matching.kernels.distance import Tile
 from patchspark.matching.kernels.planar import gains, split_channels
-from patchspark.matching.kernels.system import aligned
+from patchspark.matching.kernels.system import aligned, prefetch
 
-CODE_RADIUS = 23_000
-"""The longest code. Twice this, squared, still fits in int32."""
+CODE_RADIUS = 32_000
+"""The longest code. It fits in int16, and twice it, squared, fits in 32 bits."""
 
 KEY_WIDTH = 4
 """A key is the shortest code: three coordinates and the length of the rest."""
@@ -83,6 +83,7 @@ def _project(
 ) -> None:
     for col in range(0, tile.pitch, _LANES):
         for line in range(planes.shape[1]):
+            _prefetch_ahead(tile, planes, line, col, codes)
             _filter_across(planes, line, col, filters, scratch.ring)
             row = line - tile.size + 1
             if row >= 0:
@@ -92,6 +93,20 @@ def _project(
                 scale = simd.minimum(gains(tile, energy), longest) * (CODE_RADIUS / radius)
                 _filter_down(row, filters, lead, energy, scale, scratch)
                 _write_codes(scratch, position, codes)
+
+
+@inline
+def _prefetch_ahead(tile: Tile, planes: np.ndarray, line: int, col: int, codes: Codes) -> None:
+    """The CPU does not foresee a walk down a column. A prefetch past the end is harmless."""
+    channels, height, stride = planes.shape
+    for channel in range(channels):
+        for i in range(0, _LANES + tile.size, 16):
+            prefetch(planes, (channel * height + line + 2) * stride + col + i)
+    position = (line - tile.size + 1) * tile.pitch + col
+    for i in range(0, _LANES * min(codes.pairs.shape[1], 32), 16):
+        prefetch(codes.pairs, position * codes.pairs.shape[1] + i)
+    for i in range(0, _LANES * KEY_WIDTH, 32):
+        prefetch(codes.keys, position * KEY_WIDTH + i)
 
 
 @inline

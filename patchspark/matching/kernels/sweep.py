@@ -21,6 +21,7 @@ from patchspark.matching.kernels.simd import WIDE
 from patchspark.matching.kernels.system import (
     aligned,
     clock,
+    count_set,
     lowest_bit,
     prefetch,
     round_up,
@@ -32,7 +33,14 @@ GROUP = 32
 """Cells that share a first box test."""
 
 _BATCH = 256
-"""Candidates wait until there are this many, or the cell ends, while their pixels are fetched."""
+"""Pairs go through the last two tests in batches, so that their cache misses overlap."""
+
+_EVERYTHING = 2.02 * CODE_RADIUS
+_DONE = -_EVERYTHING
+_KEY_ROUNDING = KEY_WIDTH**0.5 + 0.1
+
+_FREE_MISSES = 4
+"""While thresholds are falling, even a perfect bound measures a few patches for each it keeps."""
 
 FINISHED, OUT_OF_TIME, TOO_LOOSE = range(3)
 
@@ -41,7 +49,7 @@ class CodedQueries(NamedTuple):
     vectors: np.ndarray
     pairs: np.ndarray
     keys: np.ndarray
-    """float32, shape (queries, 4)."""
+    """float32, shape (4, queries)."""
     lead_energy: np.ndarray
     lead: int
     slope: float
@@ -61,19 +69,51 @@ class Limits(NamedTuple):
 
 class _Scratch(NamedTuple):
     reach: np.ndarray
-    """By query: its threshold in code units, or -1 once it is done."""
+    """By query: its threshold in code units, or _DONE once it is done."""
     least_dot: np.ndarray
+    everyone: np.ndarray
+    """0, 1, 2, ..."""
+    keys: np.ndarray
+    """The queries' keys, axis by axis, then their limits."""
+    box: np.ndarray
     nearby: np.ndarray
     """The queries near the present group."""
     nearby_keys: np.ndarray
-    """Their keys, axis by axis, then their squared reach."""
     chosen: np.ndarray
+    """The queries near the present cell."""
     masks: np.ndarray
+    passed: np.ndarray
+    excess: np.ndarray
+    """By how much each subject of the latest test failed it."""
     block: np.ndarray
     """The present cell's lead coordinates, pair by pair, then minus half their energy."""
     starts: np.ndarray
     waiting: np.ndarray
     counts: np.ndarray
+
+    @classmethod
+    def of(cls, queries: CodedQueries) -> "_Scratch":
+        count = len(queries.vectors)
+        room = round_up(count, 16) + 16
+        keys = aligned((KEY_WIDTH + 1, room), np.float32)
+        keys[:KEY_WIDTH, :count], keys[:, count:] = queries.keys, 0
+        return cls(
+            reach=np.full(room, _DONE, np.float32),
+            least_dot=np.zeros(room, np.int32),
+            everyone=np.arange(room, dtype=np.int32),
+            keys=keys,
+            box=np.empty((2, KEY_WIDTH), np.int16),
+            nearby=np.zeros(room, np.int32),
+            nearby_keys=np.zeros_like(keys),
+            chosen=np.zeros(room, np.int32),
+            masks=np.empty(room, np.int64),
+            passed=np.empty(room, np.int32),
+            excess=np.empty(room + 2 * _BATCH, np.float32),
+            block=aligned((round_up(queries.lead // 2, 16) + 1, CELL), np.int32),
+            starts=np.empty(16, np.int64),
+            waiting=np.empty(2 * _BATCH, np.uint32),
+            counts=np.zeros(4, np.int64),
+        )
 
 
 class Work(NamedTuple):
@@ -93,19 +133,8 @@ def sweep(
     tile: Tile, pairs: np.ndarray, cells: Cells, queries: CodedQueries, limits: Limits, table: Table
 ) -> Work:
     """Offer `table` every patch of the tile that could enter it."""
-    room = round_up(len(queries.vectors), 16) + 16
-    scratch = _Scratch(
-        np.empty(room, np.float32),
-        np.zeros(room, np.int32),
-        np.zeros(room, np.int32),
-        aligned((KEY_WIDTH + 1, room), np.float32),
-        np.zeros(room, np.int32),
-        np.empty(room, np.int64),
-        aligned((round_up(queries.lead // 2, 16) + 1, CELL), np.int32),
-        np.empty(16, np.int64),
-        np.empty((_BATCH + CELL, 2), np.int32),
-        np.zeros(4, np.int64),
-    )
+    scratch = _Scratch.of(queries)
+    limits = limits._replace(key_reach=np.resize(limits.key_reach, len(scratch.reach)))
     groups = scattered(-(-len(cells.sizes) // GROUP))
     outcome = _sweep(tile, pairs, cells, groups, queries, limits, scratch, table)
     return Work(outcome, *scratch.counts.tolist())
@@ -128,12 +157,13 @@ def _sweep(
     for step in range(len(groups)):
         first = groups[step] * GROUP
         last = min(first + GROUP, len(cells.sizes))
-        nearby = _near_group(cells.boxes[first:last], queries, limits, scratch)
+        nearby = _near_group(cells.boxes[first:last], limits.key_reach, scratch)
         for cell in range(first, last if nearby else first):
             if cell + 1 < last:
-                _prefetch_codes(pairs, cells.members[cell + 1], queries.lead)
-            chosen = _near_cell(cells.boxes[cell], nearby, scratch) if cells.sizes[cell] else 0
-            if chosen:
+                _prefetch_codes(pairs, cells.members[cell + 1])
+            box, keys = cells.boxes[cell], scratch.nearby_keys
+            chosen = _near_box(box, keys, scratch.nearby, nearby, scratch, scratch.chosen)
+            if chosen and cells.sizes[cell]:
                 _pack(pairs, cells.members[cell], queries.lead // 2, scratch)
                 counts[_LEAD_TESTS] += chosen * CELL
                 passed = _test_leads(chosen, cells.sizes[cell], queries, scratch)
@@ -147,73 +177,85 @@ def _sweep(
     return FINISHED
 
 
-_FREE_MISSES = 4
-
-
 @inline
 def _set_threshold(
     query: int, queries: CodedQueries, limits: Limits, scratch: _Scratch, table: Table
 ) -> None:
     reach = min(queries.slope * table.distances[query, -1] + queries.margins[query], _EVERYTHING)
-    scratch.reach[query] = reach if limits.allowance[query] > 0 else -1
+    scratch.reach[query] = reach if limits.allowance[query] > 0 else _DONE
     # |x - q|^2 <= limit, rearranged as x.q - |x|^2 / 2 >= (|q|^2 - limit) / 2.
     limit = (reach + np.sqrt(queries.lead)) ** 2
     scratch.least_dot[query] = np.floor((queries.lead_energy[query] - limit) / 2)
 
 
-_EVERYTHING = 2.2 * CODE_RADIUS
-
-
 @inline
-def _near_group(boxes: np.ndarray, queries: CodedQueries, limits: Limits, scratch: _Scratch) -> int:
+def _near_group(boxes: np.ndarray, key_reach: np.ndarray, scratch: _Scratch) -> int:
     """List the queries within reach of the box around all of `boxes`."""
     low, high = simd.load(boxes, 0, KEY_WIDTH), simd.load(boxes, KEY_WIDTH, KEY_WIDTH)
     for start in range(0, boxes.size, 2 * KEY_WIDTH):
         low = simd.minimum(low, simd.load(boxes, start, KEY_WIDTH))
         high = simd.maximum(high, simd.load(boxes, start + KEY_WIDTH, KEY_WIDTH))
-    low, high = simd.to_float32(low), simd.to_float32(high)
-    count, keys = np.uint64(0), scratch.nearby_keys
-    for query in range(len(queries.vectors)):
-        key = simd.load(queries.keys, query * KEY_WIDTH, KEY_WIDTH)
-        gap = _gap(key, low, high)
-        reach = min(scratch.reach[query], limits.key_reach[query]) + np.float32(_KEY_ROUNDING)
-        scratch.nearby[count] = query
-        for axis in range(KEY_WIDTH):
-            keys[axis, count] = queries.keys[query, axis]
-        keys[KEY_WIDTH, count] = reach * reach
-        near = (simd.sum_lanes(gap * gap) <= reach * reach) & (scratch.reach[query] >= 0)
-        count += np.uint64(near)
-    simd.store(keys[KEY_WIDTH], int(count), simd.splat(np.float32(-1), 16))
-    return np.int64(count)  # type: ignore[return-value]
-
-
-_KEY_ROUNDING = KEY_WIDTH**0.5
-
-
-@inline
-def _gap(key: Any, low: Any, high: Any) -> Any:
-    return simd.maximum(simd.maximum(low - key, key - high), 0)
-
-
-@inline
-def _near_cell(box: np.ndarray, nearby: int, scratch: _Scratch) -> int:
-    count, keys = 0, scratch.nearby_keys
-    room = keys.shape[1]
-    for start in range(0, nearby, 16):
-        total = simd.splat(np.float32(0), 16)
-        for axis in range(KEY_WIDTH):
-            gap = _gap(simd.load(keys, axis * room + start, 16), box[0, axis], box[1, axis])
-            total = simd.add_product(total, gap, gap)
-        limit = simd.load(keys, KEY_WIDTH * room + start, 16)
-        queries = simd.load(scratch.nearby, start, 16)
-        count = simd.append_at_most(total, limit, queries, scratch.chosen, count)
+    room = len(scratch.reach)
+    for start in range(0, room, 16):
+        reach = simd.minimum(simd.load(scratch.reach, start, 16), simd.load(key_reach, start, 16))
+        simd.store(scratch.keys, KEY_WIDTH * room + start, _key_limit(reach))
+    simd.store(scratch.box, 0, low)
+    simd.store(scratch.box, KEY_WIDTH, high)
+    count = _near_box(scratch.box, scratch.keys, scratch.everyone, room, scratch, scratch.nearby)
+    for axis in range(KEY_WIDTH + 1):
+        for i in range(count):
+            scratch.nearby_keys[axis, i] = scratch.keys[axis, np.uint32(scratch.nearby[i])]
+    simd.store(scratch.nearby_keys[KEY_WIDTH], count, simd.splat(np.float32(-1), 16))
     return count
 
 
 @inline
-def _prefetch_codes(pairs: np.ndarray, members: np.ndarray, lead: int) -> None:
+def _key_limit(reach: Any) -> Any:
+    """The squared distance that two rounded keys may have. It keeps the sign of _DONE."""
+    widened = reach + np.float32(_KEY_ROUNDING)
+    return widened * simd.absolute(widened)
+
+
+@inline
+def _near_box(
+    box: np.ndarray,
+    keys: np.ndarray,
+    queries: np.ndarray,
+    count: int,
+    scratch: _Scratch,
+    near: np.ndarray,
+) -> int:
+    """Copy to `near` those of the first `count` queries that can reach the box."""
+    room = keys.shape[1]
+    for start in range(0, count, 16):
+        excess = np.float32(0) - simd.load(keys, KEY_WIDTH * room + start, 16)
+        for axis in range(KEY_WIDTH):
+            key = simd.load(keys, axis * room + start, 16)
+            gap = key - simd.minimum(simd.maximum(key, box[0, axis]), box[1, axis])
+            excess = simd.add_product(excess, gap, gap)
+        simd.store(scratch.excess, start, excess)
+    return _select(scratch.excess, queries, count, near)
+
+
+@inline
+def _select(excess: np.ndarray, values: np.ndarray, count: int, selected: np.ndarray) -> int:
+    """Copy the values with no excess.
+
+    Every test writes its verdicts first and selects afterwards, because a store whose address
+    depends on a test can hold up all later loads.
+    """
+    simd.store(excess, count, simd.splat(np.float32(1), 16))
+    kept = 0
+    for start in range(0, count, 16):
+        verdicts, lanes = simd.load(excess, start, 16), simd.load(values, start, 16)
+        kept = simd.append_at_most(verdicts, 0, lanes, selected, kept)
+    return kept
+
+
+@inline
+def _prefetch_codes(pairs: np.ndarray, members: np.ndarray) -> None:
     for position in members:
-        for pair in range(0, lead // 2, 16):
+        for pair in range(0, pairs.shape[1], 16):
             prefetch(pairs, position * pairs.shape[1] + pair)
 
 
@@ -234,13 +276,13 @@ def _pack(pairs: np.ndarray, members: np.ndarray, lead_pairs: int, scratch: _Scr
 
 @inline
 def _test_leads(count: int, size: int, queries: CodedQueries, scratch: _Scratch) -> int:
-    """Keep the chosen queries that some patch passes, with a mask of those patches."""
+    """Mask the patches that pass for each chosen query, and list the masks that are not empty."""
     chosen, masks, block, least = scratch.chosen, scratch.masks, scratch.block, scratch.least_dot
-    lead_pairs, live, passed = queries.lead // 2, -1 if size == CELL else (1 << size) - 1, 0
+    lead_pairs, live = queries.lead // 2, -1 if size == CELL else (1 << size) - 1
     simd.store(chosen, count, simd.splat(chosen[0], 4))
     for i in range(0, count, 4):
-        a, b = np.uint32(chosen[i]), np.uint32(chosen[i + 1])
-        c, d = np.uint32(chosen[i + 2]), np.uint32(chosen[i + 3])
+        four = chosen[i:]
+        a, b, c, d = np.uint32(four[0]), np.uint32(four[1]), np.uint32(four[2]), np.uint32(four[3])
         mask_a = mask_b = mask_c = mask_d = 0
         for lane in range(0, CELL, WIDE):
             dot_a = dot_b = dot_c = dot_d = simd.load(block, lead_pairs * CELL + lane, WIDE)
@@ -254,24 +296,16 @@ def _test_leads(count: int, size: int, queries: CodedQueries, scratch: _Scratch)
             mask_b |= simd.mask_at_most(least[b], dot_b) << lane
             mask_c |= simd.mask_at_most(least[c], dot_c) << lane
             mask_d |= simd.mask_at_most(least[d], dot_d) << lane
-        passed = _keep(a, mask_a & live, True, passed, chosen, masks)
-        passed = _keep(b, mask_b & live, i + 1 < count, passed, chosen, masks)
-        passed = _keep(c, mask_c & live, i + 2 < count, passed, chosen, masks)
-        passed = _keep(d, mask_d & live, i + 3 < count, passed, chosen, masks)
-    return passed
+        found = masks[i:]
+        found[0], found[1], found[2], found[3] = mask_a, mask_b, mask_c, mask_d
+    for i in range(count):
+        masks[i] &= live
+        scratch.excess[i] = masks[i] == 0
+    return _select(scratch.excess, scratch.everyone, count, scratch.passed)
 
 
 @inline
-def _keep(
-    query: Any, mask: int, real: bool, count: int, chosen: np.ndarray, masks: np.ndarray
-) -> int:
-    """Append without a branch, which would be mispredicted too often."""
-    chosen[np.uint64(count)], masks[np.uint64(count)] = query, mask
-    return count + ((mask != 0) & real)
-
-
-@inline
-def _code_distance(pairs: np.ndarray, position: int, queries: CodedQueries, query: int) -> int:
+def _code_distance(pairs: np.ndarray, position: Any, queries: CodedQueries, query: Any) -> int:
     """The squared distance between whole codes, less the lead's residual in their first slot."""
     width = pairs.shape[1]
     here, there = position * width, query * width
@@ -296,39 +330,62 @@ def _refine(
     scratch: _Scratch,
     table: Table,
 ) -> None:
-    rounding, waiting, tests = np.sqrt(2.0 * pairs.shape[1]), 0, 0
+    """Take the pairs that passed the lead test through the last two tests, a batch at a time."""
+    count = 0
     for i in range(passed):
-        query, mask = np.uint32(scratch.chosen[i]), scratch.masks[i]
-        limit = int((scratch.reach[query] + rounding) ** 2)
-        while mask:
-            position = np.uint32(members[np.uint64(lowest_bit(mask))])
+        slot = np.uint32(scratch.passed[i])
+        count = _list_pairs(scratch.chosen[slot], scratch.masks[slot], scratch.waiting, count)
+        if count >= _BATCH or i == passed - 1:
+            scratch.counts[_CODE_TESTS] += count
+            count = _test_codes(pairs, members, count, queries, scratch)
+            _verify(tile, members, scratch.waiting[:count], queries, limits, scratch, table)
+            count = 0
+
+
+@inline
+def _list_pairs(query: int, mask: int, waiting: np.ndarray, count: int) -> int:
+    """Append `query * CELL + lane` for each set bit. Four are written blindly, to save branches."""
+    total = count + count_set(mask)
+    while True:
+        for step in range(4):
+            waiting[np.uint64(count + step)] = query * CELL + lowest_bit(mask)
             mask &= mask - 1
-            tests += 1
-            if _code_distance(pairs, position, queries, query) <= limit:  # type: ignore[arg-type]
-                prefetch_patch(tile, position)  # type: ignore[arg-type]
-                scratch.waiting[waiting, 0], scratch.waiting[waiting, 1] = query, position
-                waiting += 1
-        if waiting >= _BATCH or i == passed - 1:
-            _verify(tile, scratch.waiting[:waiting], queries, limits, scratch, table)
-            waiting = 0
-    scratch.counts[_CODE_TESTS] += tests
+        count += 4
+        if not mask:
+            return total
+
+
+@inline
+def _test_codes(
+    pairs: np.ndarray, members: np.ndarray, count: int, queries: CodedQueries, scratch: _Scratch
+) -> int:
+    rounding = np.float32(np.sqrt(2.0 * pairs.shape[1]))
+    for i in range(count):
+        pair = scratch.waiting[i]
+        query, position = np.uint32(pair // CELL), np.uint32(members[pair % CELL])
+        limit = scratch.reach[query] + rounding
+        scratch.excess[i] = np.float32(_code_distance(pairs, position, queries, query)) - limit**2
+    return _select(scratch.excess, scratch.waiting, count, scratch.waiting)
 
 
 @inline
 def _verify(
     tile: Tile,
+    members: np.ndarray,
     candidates: np.ndarray,
     queries: CodedQueries,
     limits: Limits,
     scratch: _Scratch,
     table: Table,
 ) -> None:
-    for i in range(len(candidates)):
-        query, position = candidates[i, 0], candidates[i, 1]
+    for pair in candidates:
+        prefetch_patch(tile, members[pair % CELL])
+    for pair in candidates:
+        query = np.uint32(pair // CELL)
         if limits.allowance[query] > 0:
             limits.allowance[query] -= 1
             scratch.counts[_DISTANCES] += 1
-            accepted = score(tile, position, queries.vectors, query, table)
+            accepted = score(tile, members[pair % CELL], queries.vectors, query, table)
             scratch.counts[_ACCEPTED] += accepted
             if accepted or limits.allowance[query] == 0:
                 _set_threshold(query, queries, limits, scratch, table)

@@ -14,6 +14,10 @@ from patchspark.matching.kernels.simd import Code, operation
 _BYTE, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _CACHE_LINE = 64
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every tile's
+# arrays would be fresh pages, and faulting them in would take a tenth of a search.
+np.empty(31 << 20, np.uint8)
+
 
 def now() -> float:
     """The time on the clock that `clock` reads."""
@@ -47,7 +51,7 @@ def shift_right(code: Code, array: Any, start: Any, count: Any) -> None:
 
 @operation(lambda bits: types.int64)
 def lowest_bit(code: Code, bits: Any) -> Any:
-    return code.builder.cttz(bits, ir.IntType(1)(1))
+    return code.builder.cttz(bits, ir.IntType(1)(0))
 
 
 @operation(lambda bits: types.int64)

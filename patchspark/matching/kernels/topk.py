@@ -27,18 +27,29 @@ def _precedes(distance: float, place: int, other_distance: float, other_place: i
 
 
 @inline
+def _count_below(distances: np.ndarray, distance: float) -> int:
+    """Bisects only a long row: counting fetches its cache lines together, not one by one."""
+    start, count = 0, len(distances)
+    while count > 128:
+        half = count // 2
+        start += half * (distances[start + half - 1] < distance)
+        count -= half
+    rest = distances[start : start + count]
+    for i in range(len(rest)):
+        start += rest[i] < distance
+    return start
+
+
+@inline
 def offer(table: Table, query: int, distance: float, place: int) -> bool:
     """Insert a match if it is among the query's best. Offering one twice changes nothing."""
     distances, places = table.distances[query], table.places[query]
     k = len(distances)
     if not _precedes(distance, place, distances[k - 1], places[k - 1]):
         return False
-    slot, count = 0, k
-    while count > 1:
-        half = count // 2
-        probe = slot + half - 1
-        slot += half * _precedes(distances[probe], places[probe], distance, place)
-        count -= half
+    slot = _count_below(distances, distance)
+    while distances[slot] == distance and places[slot] < place:
+        slot += 1
     if places[slot] == place:
         return False
     shift_right(distances, slot, k - 1 - slot)

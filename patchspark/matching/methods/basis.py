@@ -8,6 +8,12 @@ from patchspark.matching.kernels.system import aligned
 
 _UNIT_ROUNDOFF = 2.0**-24
 
+_SHRINK = 0.998
+"""Coordinates are shrunk by this, which leaves every residual a share of its patch's length.
+
+A residual is a square root, and near zero that would magnify rounding errors a thousandfold.
+"""
+
 
 def _cosines(size: int) -> np.ndarray:
     """The orthonormal DCT-II, one basis vector in each row."""
@@ -37,7 +43,7 @@ class Basis:
         self.lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
         chunks = np.array_split(vectors, 1 + vectors.size // 2**18)
         self._coordinates = np.concatenate(
-            [self._transform(chunk)[:, self._order].astype(np.float32) for chunk in chunks]
+            [np.float32(_SHRINK * self._transform(chunk)[:, self._order]) for chunk in chunks]
         )
 
     def _transform(self, vectors: np.ndarray) -> np.ndarray:
@@ -49,13 +55,14 @@ class Basis:
         """The filters for codes of `width` slots. Slots beyond the basis stay zero."""
         down, across, channel = (axis[: width - 2] for axis in self._frequencies)
         used, source = np.unique(channel * self._size + across, return_inverse=True)
+        columns = (_SHRINK * self._spatial[down]).astype(np.float32)
         spare = width - 2 - len(down)
         return Filters(
             self._mixing.astype(np.float32),
             used // self._size,
             self._spatial[used % self._size].astype(np.float32),
             np.pad(source, (0, spare)),
-            np.pad(np.tile(self._spatial[down], 2), [(0, spare), (0, 0)]).astype(np.float32),
+            np.pad(np.tile(columns, 2), [(0, spare), (0, 0)]),
         )
 
     def code(self, width: int, lead: int, radius: float, eps: float) -> CodedQueries:
@@ -77,7 +84,7 @@ class Basis:
         return CodedQueries(
             self._vectors,
             codes.view(np.int32),
-            keys.astype(np.float32),
+            np.ascontiguousarray(keys.T, np.float32),
             np.einsum("ij,ij->i", codes[:, :lead], codes[:, :lead], dtype=np.float64),
             lead,
             scale * (1 / (1 + eps) + error),
@@ -87,5 +94,5 @@ class Basis:
     def _relative_error(self, count: int) -> float:
         """How far float32 can move a patch's code and a query's, as a share of their length."""
         coordinate = (2 * self._size + self._channels + 3) * _UNIT_ROUNDOFF
-        energy = 2 * coordinate * (count**0.5 + self._channels**0.5) + count * _UNIT_ROUNDOFF
-        return energy**0.5 + energy + 2 * _UNIT_ROUNDOFF**0.5
+        energy = 2 * coordinate * (count**0.5 + self._channels**0.5 + 1) + count * _UNIT_ROUNDOFF
+        return energy / (1 - _SHRINK**2) ** 0.5 + 2 * energy

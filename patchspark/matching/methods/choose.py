@@ -19,7 +19,8 @@ _SEARCHERS = {
     ("adaptive-lsh", "l1"): "lsh:LshSearcher",
 }
 
-_PATCHES_PER_LSH_DISTANCE = 256
+_PATCHES_PER_LSH_DISTANCE = 1700
+"""Divided by the patch size, since larger patches need more candidates for the same accuracy."""
 _LEAST_LSH_BUDGET = 256
 
 
@@ -34,5 +35,9 @@ def limits_of(options: SearchOptions, patches: int) -> tuple[int | None, float]:
     budget = options.budget and min(options.budget, 2**40)
     if not options.uses_lsh:
         return budget, options.deadline or math.inf
-    usual = max(patches // _PATCHES_PER_LSH_DISTANCE, 4 * options.k, _LEAST_LSH_BUDGET)
+    usual = max(
+        patches * max(options.patch_size, 6) // _PATCHES_PER_LSH_DISTANCE,
+        4 * options.k,
+        _LEAST_LSH_BUDGET,
+    )
     return budget or min(usual, 2**40), options.deadline or LSH_DEADLINE

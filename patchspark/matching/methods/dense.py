@@ -17,7 +17,7 @@ def contenders(tile: Tile, k: int) -> np.ndarray:
             hashes[:, : tile.cols] *= 1_000_003
             hashes[:, : tile.cols] += samples[step : step + tile.rows, col : col + tile.cols]
     order = order[np.argsort(hashes.ravel()[order], kind="stable")]
-    drop_repeats(tile, order, hashes.ravel(), k)
+    drop_repeats(tile, order, hashes.ravel()[order], k)
     kept = np.sort(order[order != DROPPED])
     return kept[scattered(len(kept))]
 
