@@ -1,7 +1,7 @@
 """Quick operations on Arrow columns.
 
-`pa.array` imports pandas if that is installed, which takes longer than a small search does.
-These functions build their arrays without it.
+`pa.array` and `to_numpy` import pandas if that is installed, which takes longer than a small
+search does. These functions do without it.
 """
 
 import numpy as np
@@ -15,6 +15,12 @@ def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
 def integers(values: np.ndarray) -> pa.Array:
     values = np.ascontiguousarray(values, np.int64)
     return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values)])
+
+
+def numbers_in(column: pa.ChunkedArray) -> np.ndarray:
+    """A numeric column without nulls."""
+    chunks = [np.from_dlpack(chunk) for chunk in column.chunks if len(chunk)]
+    return np.concatenate(chunks) if chunks else np.zeros(0, np.int64)
 
 
 def no_rows(schema: pa.Schema) -> pa.Table:

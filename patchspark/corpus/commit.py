@@ -1,31 +1,25 @@
 """Changes a corpus. One Delta commit publishes data files, catalog and names together."""
 
 import json
-import time
 import uuid
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-from deltalake import DeltaTable
-from deltalake.exceptions import DeltaError
-from deltalake.transaction import AddAction, CommitProperties, RemoveAction
 
+from patchspark.corpus import actions
 from patchspark.corpus.columns import no_rows
 from patchspark.corpus.files import DataFile
-from patchspark.corpus.log import LOG_FOLDER, Manifest, read_commit, versions
-from patchspark.corpus.schema import CATALOG, DATA, NAMES
+from patchspark.corpus.log import LOG_FOLDER, Manifest, commit_file, read_commit, versions
+from patchspark.corpus.schema import CATALOG, NAMES
 from patchspark.corpus.table import Corpus
 from patchspark.corpus.writer import naming_write_failure
-from patchspark.errors import InputError, PatchsparkError
+from patchspark.errors import InputError
 from patchspark.storage.location import Location
 
 Run = Callable[[Any, Sequence[Any]], list[Any]]
 """Runs a task on each part, wherever the engine runs tasks, and gives the results in order."""
-
-# Old commits are the history, and hold the manifests of the versions that a search can pin.
-_TABLE_SETTINGS = {"delta.enableExpiredLogCleanup": "false"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,16 +51,7 @@ def find_corpus(location: Location) -> Corpus | None:
 
 def create_corpus(location: Location) -> Corpus:
     """An empty corpus, or the one that a rival has just made."""
-    properties = CommitProperties(Manifest().as_metadata(), max_commit_retries=0)
-    with naming_write_failure(location):
-        (location / LOG_FOLDER).make_folder()
-    try:
-        DeltaTable.create(
-            location.uri, DATA, configuration=_TABLE_SETTINGS, commit_properties=properties
-        )
-    except (DeltaError, OSError) as error:
-        if not versions(location):
-            raise PatchsparkError(f"cannot make a corpus at {location}: {error}") from error
+    _publish(location, 0, Manifest(token=uuid.uuid4().hex), actions.table_definition())
     return Corpus.open(location)
 
 
@@ -86,31 +71,27 @@ def commit(corpus: Corpus, change: Change) -> Corpus | None:
             change.counts,
             uuid.uuid4().hex,
         )
-    if _publish(corpus, change, manifest):
+    changes_data = change.operation != "compact"
+    changes = [actions.add(file, changes_data) for file in change.added]
+    changes += [actions.remove(name, changes_data) for name in sorted(change.dropped)]
+    if _publish(corpus.location, corpus.version + 1, manifest, changes):
         return Corpus(corpus.location, corpus.version + 1, manifest, index)
     for segment in {*manifest.catalog, *manifest.names} - {*before.catalog, *before.names}:
         index.discard(segment)
     return None
 
 
-def _publish(corpus: Corpus, change: Change, manifest: Manifest) -> bool:
-    now = time.time_ns() // 10**6
-    changes_data = change.operation != "compact"
-    actions: list[AddAction | RemoveAction] = [
-        AddAction(
-            file.name, file.size, {}, now, changes_data, json.dumps({"numRecords": file.rows})
-        )
-        for file in change.added
-    ]
-    actions += [RemoveAction(name, changes_data, now) for name in change.dropped]
-    properties = CommitProperties(manifest.as_metadata(), max_commit_retries=0)
-    try:
-        table = DeltaTable(corpus.location.uri, version=corpus.version)
-        table.create_write_transaction(actions, "append", DATA, commit_properties=properties)
-    except (DeltaError, OSError) as error:
-        # An error can also follow a commit that went through, so only the log can tell.
-        if corpus.version + 1 not in versions(corpus.location):
-            raise PatchsparkError(f"cannot commit to {corpus.location}: {error}") from error
-        winner = read_commit(corpus.location, corpus.version + 1).manifest
-        return winner is not None and winner.token == manifest.token
+def _publish(location: Location, version: int, manifest: Manifest, changes: list[dict]) -> bool:
+    """Delta's commit rule: whoever first creates the version's log file has made the version."""
+    lines = [actions.commit_info(manifest), *changes]
+    content = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
+    with naming_write_failure(location):
+        try:
+            commit_file(location, version).write_if_absent(content.encode())
+        except OSError:
+            # An error can also follow a write that went through, so only the log can tell.
+            if not commit_file(location, version).exists():
+                raise
+            winner = read_commit(location, version).manifest
+            return winner is not None and winner.token == manifest.token
     return True

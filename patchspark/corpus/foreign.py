@@ -7,16 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 
 from patchspark.corpus.reader import naming_damage
 from patchspark.corpus.schema import CATALOG, DATA
-from patchspark.errors import InputError
+from patchspark.errors import DamagedCorpusError, InputError
 from patchspark.storage.location import Location
 
 
 def catalog_updates(corpus: Location, version: int, stored: pa.Table) -> pa.Table:
     """The rows that make the catalog of the images `stored` agree with the table's files."""
-    table = DeltaTable(corpus.uri, version=version)
+    try:
+        table = DeltaTable(corpus.uri, version=version)
+    except DeltaError as error:
+        raise DamagedCorpusError(f"cannot read the Delta log of {corpus}: {error}") from error
     if [field.name for field in table.schema().fields] != DATA.names:
         raise InputError(f"{corpus} is a Delta table, but not a corpus: name another folder")
     if features := {"deletionVectors"}.intersection(table.protocol().reader_features or ()):

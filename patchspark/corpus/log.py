@@ -48,8 +48,12 @@ def versions(corpus: Location) -> list[int]:
     return sorted(int(match[1]) for match in matches if match)
 
 
+def commit_file(corpus: Location, version: int) -> Location:
+    return corpus / LOG_FOLDER / f"{version:020}.json"
+
+
 def read_commit(corpus: Location, version: int) -> Commit:
-    file = corpus / LOG_FOLDER / f"{version:020}.json"
+    file = commit_file(corpus, version)
     try:
         actions = [json.loads(line) for line in file.read_bytes().splitlines()]
         info: dict = next((item["commitInfo"] for item in actions if "commitInfo" in item), {})

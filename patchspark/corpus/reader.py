@@ -8,8 +8,10 @@ from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from patchspark.corpus.columns import numbers_in
 from patchspark.errors import DamagedCorpusError
 from patchspark.imaging.decode import decode
 from patchspark.storage.location import Location
@@ -53,13 +55,13 @@ class Partition:
 
 
 def pixel_counts(catalog: pa.Table) -> np.ndarray:
-    return catalog["width"].to_numpy().astype(np.int64) * catalog["height"].to_numpy()
+    return numbers_in(catalog["width"]).astype(np.int64) * numbers_in(catalog["height"])
 
 
 def storage_order(catalog: pa.Table) -> np.ndarray:
     """The row numbers in an order that visits each file and row group once."""
-    files = catalog["file"].combine_chunks().dictionary_encode().indices.to_numpy()
-    return np.lexsort((catalog["row"].to_numpy(), catalog["row_group"].to_numpy(), files))
+    files = numbers_in(pc.index_in(catalog["file"], catalog["file"].unique()))
+    return np.lexsort((numbers_in(catalog["row"]), numbers_in(catalog["row_group"]), files))
 
 
 def read_contents(corpus: Location, entries: pa.Table) -> Iterator[tuple[dict, bytes]]:

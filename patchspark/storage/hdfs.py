@@ -20,8 +20,10 @@ class LiteralHdfs(HdfsFileSystem):
     """Takes paths as they are. The base class parses them as URLs, cutting at `#` and `?`."""
 
     def __init__(self, host: str | None = None, port: int | None = None) -> None:
+        # One named NameNode has no standby to wait minutes for, as a name service may have.
+        patience = {"dfs.client.failover.max.attempts": "2"} if port else {}
         try:
-            super().__init__(host, port)
+            super().__init__(host, port, **patience)
         except RuntimeError as error:
             raise InputError(
                 f"hdfs://{host or ''} names no NameNode ({error}): write hdfs://HOST:PORT/PATH,"

@@ -110,7 +110,7 @@ class Location:
     def create(self) -> Iterator[IO[bytes]]:
         """Write the file, which appears whole when the block ends, or not at all."""
         self.parent.make_folder()
-        draft = self.parent / f".{uuid.uuid4().hex}.draft"
+        draft = self._draft()
         try:
             with draft._open_for_writing() as stream:
                 yield stream
@@ -139,6 +139,22 @@ class Location:
     def write_bytes(self, content: bytes) -> None:
         with self.create() as stream:
             stream.write(content)
+
+    def write_if_absent(self, content: bytes) -> None:
+        """Of racing writers exactly one makes the file, whole; the others get FileExistsError."""
+        draft = self._draft()
+        with draft.create_durably() as stream:
+            stream.write(content)
+        try:
+            if self.is_local:
+                os.link(draft.path, self.path)
+            else:
+                self.filesystem.mv(draft.path, self.path, overwrite=False)
+        finally:
+            draft.remove()
+
+    def _draft(self) -> "Location":
+        return self.parent / f".{uuid.uuid4().hex}.draft"
 
     def make_folder(self) -> None:
         if self.is_local:

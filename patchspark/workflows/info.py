@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from patchspark.corpus.columns import numbers_in
 from patchspark.corpus.log import Commit
 from patchspark.corpus.reader import pixel_counts
 from patchspark.corpus.table import Corpus, select_from
@@ -49,7 +50,7 @@ def info(
         "version": stored.version,
         "images": len(catalog),
         "megapixels": int(pixel_counts(catalog).sum()) / 1e6,
-        "bytes": int(catalog["bytes"].to_numpy().sum()),
+        "bytes": int(numbers_in(catalog["bytes"]).sum()),
         "files": len(catalog["file"].unique()),
         "formats": dict(Counter({f["values"]: f["counts"] for f in formats}).most_common()),
         "history": list(map(_describe, stored.history(_HISTORY_LENGTH))),

@@ -8,18 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
-from deltalake import DeltaTable
 
 import patchspark
 from patchspark.corpus.table import Corpus
 from patchspark.engines.threads import ThreadsEngine
+from patchspark.storage.location import Location
 from tests.corpus.stock import THREADS, assert_holds_once, counts, ingest, jpeg, photos, rows, write
 
 # Forks a run for each line of input, and kills it just before its n-th change to the disk.
 _KILLER = """
 import os, signal, sys
 import pyarrow, patchspark
-from deltalake import DeltaTable
 from patchspark.corpus.ingestion import schedule
 from patchspark.workflows import compact, ingest, remove
 
@@ -35,9 +34,7 @@ def counted(function):
         return function(*arguments, **settings)
     return step
 
-os.fsync, os.remove = counted(os.fsync), counted(os.remove)
-DeltaTable.create = counted(DeltaTable.create)
-DeltaTable.create_write_transaction = counted(DeltaTable.create_write_transaction)
+os.fsync, os.link, os.remove = map(counted, (os.fsync, os.link, os.remove))
 for line in sys.stdin:
     steps, call = line.split(" ", 1)
     steps, engine = int(steps), patchspark.EngineOptions(engine="threads", workers=1)
@@ -85,7 +82,7 @@ def test_an_ingest_killed_at_any_step_resumes(tmp_path, killed):
             break
         kept.add(ingest(folder, corpus).summary["unchanged"])
         assert_holds_once(corpus, range(4))
-    assert kept == {0, 1}, "the first commit should have outlived the later kills"
+    assert kept == {0, 1, 4}, "each commit should have outlived the later kills"
 
 
 @pytest.mark.parametrize(
@@ -124,7 +121,8 @@ def test_a_full_disk_is_one_line_and_loses_nothing(tmp_path, corpus, room):
 
 @pytest.mark.parametrize("goes_through", [False, True])
 def test_the_log_decides_whether_a_failing_commit_counts(tmp_path, corpus, goes_through):
-    folder, real = photos(tmp_path / "in", range(3)), DeltaTable.create_write_transaction
+    ingest(photos(tmp_path / "in", [0]), corpus)
+    folder, real = photos(tmp_path / "in", range(3)), Location.write_if_absent
 
     def failing(*arguments, **settings):
         if goes_through:
@@ -132,11 +130,11 @@ def test_the_log_decides_whether_a_failing_commit_counts(tmp_path, corpus, goes_
         raise OSError("No space left on device")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(DeltaTable, "create_write_transaction", failing)
+        patch.setattr(Location, "write_if_absent", failing)
         if goes_through:
-            assert ingest(folder, corpus).summary["added"] == 3
+            assert ingest(folder, corpus).summary["added"] == 2
         else:
-            with pytest.raises(patchspark.PatchsparkError, match="cannot commit.*No space"):
+            with pytest.raises(patchspark.PatchsparkError, match="cannot write.*No space"):
                 ingest(folder, corpus)
     ingest(folder, corpus)
     assert sorted(row["content"] for row in rows(corpus)) == sorted(map(jpeg, range(3)))

@@ -53,8 +53,8 @@ def test_ingest_search_and_export(remote, site, engine):
     assert files["127.0.0.1/12_30.jpg"] == jpeg(6)
 
 
-def test_racing_writers_removal_compaction_and_damage(remote, tmp_path):
-    corpus, folder = f"{remote}/corpus", photos(tmp_path / "in", range(6))
+def test_racing_writers_removal_compaction_and_damage(hdfs, tmp_path):
+    corpus, folder = f"{hdfs}/{uuid.uuid4().hex}", photos(tmp_path / "in", range(6))
     with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(ingest, folder, corpus) for _ in range(2)]
     assert sum(run.result().summary["added"] for run in runs) == 6

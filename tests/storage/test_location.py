@@ -50,6 +50,13 @@ def test_files_are_replaced_read_at_any_offset_and_removed(folder):
         file.open()
 
 
+def test_only_the_first_of_two_writers_makes_a_file(folder):
+    (folder / "a").write_if_absent(b"first")
+    with pytest.raises(FileExistsError):
+        (folder / "a").write_if_absent(b"second")
+    assert [file.read_bytes() for file in folder.children()] == [b"first"]
+
+
 def test_a_walk_gives_every_file_in_name_order(folder):
     names = [".a", "_b/c[1]", "_b/d/e", "skipped/f", "z"]
     for name in reversed(names):
