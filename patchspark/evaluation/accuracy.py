@@ -45,12 +45,11 @@ class Accuracy:
     def __add__(self, other: "Accuracy") -> "Accuracy":
         return Accuracy(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
-    def columns(self, prefix: str = "") -> dict[str, float | None]:
+    def columns(self) -> dict[str, float | None]:
         """The two measures as percentages, None where no query has one, and the two counts."""
-        values = {
+        return {
             "match_accuracy": 100 * self.correct / self.wanted if self.wanted else None,
             "region_difference": 100 * self.excess / self.compared if self.compared else None,
             "short_queries": self.short,
             "zero_queries": self.zero,
         }
-        return {prefix + name: value for name, value in values.items()}

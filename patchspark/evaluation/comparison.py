@@ -1,8 +1,7 @@
 """Runs every setting at one patch size, and makes a row of figures for each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from patchspark.evaluation.single import Score, SingleImageFold, peak_bytes
 from patchspark.evaluation.whole import Job, timed_scan
 from patchspark.matching.methods.base import UNLIMITED
 from patchspark.matching.queries import Queries, QueryImage
-from patchspark.matching.scan import scan
 from patchspark.matching.space import Space
 
 Row = dict[str, Any]
@@ -28,17 +26,33 @@ class Comparison:
     space: Space
     images: Sequence[QueryImage]
     settings: Sequence[Setting]
-    kdtree_images: int
+    scale: float = 1.0
+    """The protocol's query patches over these. Search times and distances are multiplied by it."""
 
-    @cached_property
-    def others(self) -> np.ndarray:
-        """In seeded order, the images that hold a patch and are not themselves queries."""
-        order = self.space.selection.shuffled(self.space.options.seed)
-        own = np.isin(order, self.space.own_images(self.images))
-        usable = self.space.patch_counts[order] > 0
-        return order[usable & ~own] if (usable & ~own).any() else order[usable]
+    def rows(self, engine: Engine, kdtree_sample: int, kdtree_images: int) -> list[Row]:
+        """The kd-tree can take minutes on one image, so it gets a smaller comparison of its own."""
+        slow = [setting for setting in self.settings if setting.options.method == "kdtree"]
+        quick = [setting for setting in self.settings if setting not in slow]
+        rows = replace(self, settings=quick)._measure(engine)
+        if slow:
+            smaller = self._reduced(kdtree_sample, kdtree_images)
+            rows += replace(smaller, settings=[quick[0], *slow])._measure(engine)[1:]
+        return rows
 
-    def rows(self, engine: Engine) -> list[Row]:
+    def _reduced(self, sample: int, count: int) -> "Comparison":
+        options, images = self.space.options, []
+        for image in self.images:
+            kept = np.random.default_rng(options.seed).permutation(len(image.rows))[:sample]
+            images.append(replace(image, rows=image.rows[kept], cols=image.cols[kept]))
+        order = self.space.selection.shuffled(options.seed)
+        order = order[self.space.patch_counts[order] > 0]
+        # A query leaves its own image out, so other images come first.
+        order = order[np.isin(order, self.space.own_images(images)).argsort(stable=True)]
+        space = Space(self.space.selection.take(order[:count]), options)
+        scale = sum(len(each.rows) for each in self.images) / sum(len(each.rows) for each in images)
+        return Comparison(space, images, self.settings, scale)
+
+    def _measure(self, engine: Engine) -> list[Row]:
         singles, jobs = [Score()] * len(self.settings), [Job()] * len(self.settings)
         for number, image in enumerate(self.images):
             size = self.space.options.patch_size
@@ -50,37 +64,26 @@ class Comparison:
                 jobs = [total + more for total, more in zip(jobs, done, strict=True)]
         peaks = self._peak_megabytes()
         return [
-            _row(setting, single, job) | {"peak_megabytes": peaks[setting.options.method]}
+            _row(setting, single, job, self.scale, peaks[setting.options.method])
             for setting, single, job in zip(self.settings, singles, jobs, strict=True)
         ]
 
-    @property
-    def _few(self) -> np.ndarray:
-        return self.others[: self.kdtree_images]
-
     def _single_images(self, engine: Engine, queries: Queries, label: str) -> list[Score]:
-        options = [setting.options for setting in self.settings]
-        fold = SingleImageFold(queries, options, self.space.k, {"kdtree": self._few.tolist()})
+        fold = SingleImageFold(queries, [each.options for each in self.settings], self.space.k)
         return fold_corpus(engine, fold, self.space.selection, f"{label}, image by image")
 
     def _jobs(self, engine: Engine, queries: Queries, label: str) -> Iterator[Job]:
-        truths = {}
+        truth = None
         for setting in self.settings:
-            method = setting.options.method
-            numbers = self._few if method == "kdtree" else None
             space = Space(self.space.selection, setting.options)
-            named = f"{label}, {method}, {setting.name}"
-            found, *seconds = timed_scan(engine, space, queries, numbers, named)
-            if setting is self.settings[0]:
-                truths["all"] = found
-            elif numbers is not None and "few" not in truths:
-                truths["few"] = scan(engine, self.space, queries, numbers=numbers, label=label)
-            truth = truths["all" if numbers is None else "few"]
-            yield Job(Score(Accuracy.of(found.matches, truth.matches), found.tally), *seconds)
+            named = f"{label}, {setting.options.method}, {setting.name}"
+            found, *seconds = timed_scan(engine, space, queries, named)
+            truth = truth or found.matches
+            yield Job(Score(Accuracy.of(found.matches, truth), found.tally), *seconds)
 
     def _peak_megabytes(self) -> dict[str, float]:
-        """By method, on the largest image."""
-        largest = self.others[[self.space.patch_counts[self.others].argmax()]]
+        """By method, at its first setting, on the largest image."""
+        largest = self.space.patch_counts.argmax(keepdims=True)
         image = next(self.space.selection.partitions(1, largest)[0].read())
         queries = Queries.of_vectors(next(self.space.blocks(self.images[:1])).vectors)
         methods = {setting.options.method: setting.options for setting in self.settings[::-1]}
@@ -90,8 +93,8 @@ class Comparison:
         }
 
 
-def _row(setting: Setting, single: Score, job: Job) -> Row:
-    options, alone, whole = setting.options, single.tally, job.score.tally
+def _row(setting: Setting, single: Score, job: Job, scale: float, megabytes: float) -> Row:
+    options = setting.options
     return {
         "patch_size": options.patch_size,
         "method": options.method,
@@ -99,17 +102,26 @@ def _row(setting: Setting, single: Score, job: Job) -> Row:
         "eps": options.eps,
         "deadline": options.deadline,
         "budget": None if options.budget == UNLIMITED else options.budget,
-        "image_searches": alone.images,
-        **single.accuracy.columns(),
-        "seconds": (alone.build_seconds + alone.search_seconds) / alone.images,
-        "build_seconds": alone.build_seconds / alone.images,
-        "search_seconds": alone.search_seconds / alone.images,
-        "decode_seconds": alone.decode_seconds / alone.images,
-        "distance_computations": round(alone.distances / alone.images),
-        "images_cut_short": len(alone.cut_short),
-        **job.score.accuracy.columns("merged_"),
-        "merged_seconds": (whole.build_seconds + whole.search_seconds) / whole.images,
-        "merged_distance_computations": round(whole.distances / whole.images),
+        "image_searches": single.tally.images,
+        "scaled_by": scale,
+        **_per_image(single, scale, ""),
+        **_per_image(job.score, scale, "merged_"),
+        "decode_seconds": single.tally.decode_seconds / single.tally.images,
+        "peak_megabytes": megabytes,
         "map_seconds": job.map_seconds,
         "reduce_seconds": job.reduce_seconds,
     }
+
+
+def _per_image(score: Score, scale: float, prefix: str) -> Row:
+    tally = score.tally
+    build, search = tally.build_seconds / tally.images, scale * tally.search_seconds / tally.images
+    columns = {
+        **score.accuracy.columns(),
+        "seconds": build + search,
+        "build_seconds": build,
+        "search_seconds": search,
+        "distance_computations": round(scale * tally.distances / tally.images),
+        "images_cut_short": len(tally.cut_short),
+    }
+    return {prefix + name: value for name, value in columns.items()}

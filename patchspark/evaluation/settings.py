@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from patchspark.matching.methods.base import UNLIMITED
-from patchspark.options.benchmark import BenchmarkOptions
+from patchspark.options.benchmark import USUAL_EPS, BenchmarkOptions
 from patchspark.options.search import SearchOptions
 
 DEFAULT = "default"
@@ -29,7 +29,7 @@ def _sweep(protocol: BenchmarkOptions, exact: SearchOptions, method: str) -> Ite
     suits = exact.widths and (len(exact.widths) == 1) == (method == "lsh")
     base = replace(exact, method=method, widths=exact.widths if suits else None)
     if not base.uses_lsh:
-        for eps in sorted(protocol.eps_values):
+        for eps in sorted(protocol.eps_values or USUAL_EPS[method]):
             if eps or method != "exact":
                 yield Setting(f"eps {eps:g}" if eps else DEFAULT, replace(base, eps=eps))
         return

@@ -1,7 +1,7 @@
 """The paper's experiment: every setting searches each image alone, from an empty table."""
 
 import tracemalloc
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from patchspark.corpus.reader import ImageRecord
@@ -12,7 +12,7 @@ from patchspark.matching.scan import Found, SearchFold, Tally
 from patchspark.options.search import SearchOptions
 
 _WARM_UP_SIDE = 48
-_BRIEF_SECONDS = 0.05
+_LOOSE_EPS = 100.0
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,10 @@ class SingleImageFold:
     """Sums a score for each setting. The first setting gives the truth.
 
     Settings take turns on each image, so a change in the machine's load touches them all alike.
-    `limits` names, for a method that does not search every image, the numbers of those it does.
     """
 
-    def __init__(
-        self,
-        queries: Queries,
-        settings: Sequence[SearchOptions],
-        k: int,
-        limits: Mapping[str, Sequence[int]],
-    ) -> None:
+    def __init__(self, queries: Queries, settings: Sequence[SearchOptions], k: int) -> None:
         self._searches = [SearchFold(queries, options, k) for options in settings]
-        self._limits = [limits.get(options.method) for options in settings]
         self._excluded, self._warm = queries.excluded, False
 
     def empty(self) -> list[Score]:
@@ -55,21 +47,18 @@ class SingleImageFold:
             for search in self._searches:
                 _warm_up(search, image)
             self._warm = True
-        truth = _alone(self._searches[0], image)
-        for number, (search, limit) in enumerate(zip(self._searches, self._limits, strict=True)):
-            if limit is None or image.number in limit:
-                found = _alone(search, image) if number else truth
-                scores[number] += Score(Accuracy.of(found.matches, truth.matches), found.tally)
-        return scores
+        found = [_alone(search, image) for search in self._searches]
+        truth = found[0].matches
+        return self.merge(scores, [Score(Accuracy.of(f.matches, truth), f.tally) for f in found])
 
 
 def peak_bytes(queries: Queries, options: SearchOptions, k: int, image: ImageRecord) -> int:
     """The most memory allocated at once, through Python, NumPy and numba, to search one image.
 
-    Tracing slows the code, so this is a search of its own. It is cut short, because a method's
-    memory lies in its tables.
+    Tracing slows the code, so this is a search of its own. The kd-tree gets a loose eps, which
+    makes it quick and leaves its trees as they are.
     """
-    brief = replace(options, deadline=_BRIEF_SECONDS)
+    brief = replace(options, eps=_LOOSE_EPS) if options.method == "kdtree" else options
     _warm_up(SearchFold(queries, brief, k), image)
     tracing = tracemalloc.is_tracing()
     tracemalloc.start()

@@ -29,11 +29,11 @@ class Job:
 
 
 def timed_scan(
-    engine: Engine, space: Space, queries: Queries, numbers: np.ndarray | None, label: str
+    engine: Engine, space: Space, queries: Queries, label: str
 ) -> tuple[Found, float, float]:
     """The result, and the seconds of its map and reduce phases."""
     started = time.time()
-    found = scan(engine, space, queries, numbers=numbers, label=label)
+    found = scan(engine, space, queries, label=label)
     ended = time.time()
     mapped = float(np.clip(found.tally.finished_at, started, ended))
     return found, mapped - started, ended - mapped

@@ -31,7 +31,8 @@ _LEAST_OVERLAP = 0.5
 _LEAST_CORRELATION = 0.5
 _CHANCE = 17
 """Unrelated pictures correlate by less than this over the root of the detailed pixels shared."""
-_FLAT_CONTRAST = 2.0
+_FLAT_CONTRAST = 0.4
+"""In grey levels. Fainter detail is noise, and is not raised to full contrast."""
 
 
 @dataclass(frozen=True, order=True)
@@ -69,7 +70,7 @@ def similarity(first: Thumbnails, second: Thumbnails) -> float:
     factor = max(factor, first.least_factor, second.least_factor)
     at_scale = _correlation(first.reduced(factor), second.reduced(factor))
     # An enlarged thumbnail has fewer pixels of evidence than it seems to.
-    evidence = min(1.0, *(np.prod(each.shape) / _FRAME_SIDE**2 for each in (first, second)))
+    evidence = np.minimum(np.minimum(first.shape, second.shape) / _FRAME_SIDE, 1).prod()
     return max(at_scale, _correlation(first.framed, second.framed, evidence))
 
 
@@ -77,7 +78,7 @@ def _detail(grey: Image.Image) -> np.ndarray:
     """A band of fine detail at even contrast, so that no strong edge decides alone."""
     samples = np.asarray(grey, np.float32)
     band = gaussian_filter(samples, 0.7) - gaussian_filter(samples, 1.6)
-    return band / np.sqrt(gaussian_filter(np.square(band), 2.5) + _FLAT_CONTRAST**2 / 4)
+    return band / np.sqrt(gaussian_filter(np.square(band), 2.5) + _FLAT_CONTRAST**2)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray, evidence: float = 1.0) -> float:

@@ -87,7 +87,7 @@ def checked_fit(curve: Curve, size: int) -> Fit:
         law.b,
         least_patches=round(curve.patches[0]),
         most_patches=round(curve.patches[-1]),
-        patches_per_image=float(curve.patches[-1] / curve.images[-1]),
+        patches_per_image=round(float(curve.patches[-1] / curve.images[-1]), 3),
         largest_error=float(np.abs(errors).max()),
         held_out_error=float(predicted[-1] - curve.means[-1]),
     )

@@ -6,6 +6,10 @@ from patchspark.errors import InputError
 from patchspark.options.fields import Options, option
 from patchspark.options.search import METHODS
 
+USUAL_EPS = {"exact": (0.1, 0.3, 1.0), "kdtree": (0.0, 3.0, 10.0)}
+"""The kd-tree stays far closer to the truth than its bound allows, so it is swept farther."""
+_USUAL_EPS_TEXT = "; ".join(f"{name} {' '.join(map(str, eps))}" for name, eps in USUAL_EPS.items())
+
 
 @dataclass(frozen=True, kw_only=True)
 class BenchmarkOptions(Options):
@@ -29,8 +33,8 @@ class BenchmarkOptions(Options):
         choices=METHODS,
     )
     eps_values: tuple[float, ...] = option(
-        (0.0, 1.0, 3.0),
-        "exact, kdtree: a row for each",
+        (),
+        f"a row for each (default: {_USUAL_EPS_TEXT})",
         metavar="E",
         flag="--eps",
         several=True,
@@ -45,13 +49,14 @@ class BenchmarkOptions(Options):
         above=0,
     )
     budgets: tuple[int, ...] = option(
-        (), "LSH: a row for each", metavar="N", flag="--budget", several=True, minimum=1
+        (256, 4096), "LSH: a row for each", metavar="N", flag="--budget", several=True, minimum=1
     )
     sample: int = option(1216, "random patches of each query image", metavar="N", minimum=1)
     images: int = option(100, "random corpus images", metavar="N", minimum=1)
-    kdtree_images: int = option(
-        3, "how many of them the kd-tree, which is slow, searches", metavar="N", minimum=1
+    kdtree_sample: int = option(
+        16, "--sample for the kd-tree, which is slow; its times are scaled", metavar="N", minimum=1
     )
+    kdtree_images: int = option(2, "--images for the kd-tree", metavar="N", minimum=1)
     side: int = option(
         512,
         "resize corpus images to this square; 0 leaves them as they are",

@@ -48,21 +48,24 @@ def accuracy_figure(rows: Sequence[Row], prefix: str = "") -> Figure:
             column[0].set(title=f"{size}×{size} patches", ylim=(0, 104))
             column[1].set_xlabel("Seconds per image, to build and search")
         handles = panels[0, 0].get_legend_handles_labels()
-        figure.legend(*handles, loc="outside upper center", ncols=len(METHODS) + 1)
+        figure.legend(*handles, loc="outside upper center", ncols=len(METHODS))
     return figure
 
 
 def _draw_methods(axes: Axes, rows: Sequence[Row], time: str, measure: str) -> None:
     for method, colour in zip(METHODS, COLOURS, strict=False):
-        own = [row for row in rows if row["method"] == method]
-        points = sorted((row[time], row[measure]) for row in own if row[measure] is not None)
-        if own:
-            axes.plot(*np.reshape(points, (-1, 2)).T, "o-", color=colour, ms=4, label=method)
+        own = [row for row in rows if row["method"] == method and row[measure] is not None]
+        for timed, style in ((False, "o-"), (True, "s--")):
+            swept = [row for row in own if bool(row["deadline"]) == timed]
+            if points := sorted((row[time], row[measure]) for row in swept):
+                label = f"{method} by deadline" if timed else method
+                axes.plot(*np.transpose(points), style, color=colour, ms=4, label=label)
     defaults = [row for row in rows if row["setting"] == DEFAULT and row[measure] is not None]
     rings = [row[time] for row in defaults], [row[measure] for row in defaults]
     axes.plot(*rings, "ko", ms=10, mfc="none", mew=0.8, label="default settings")
     axes.set_xscale("log")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    shortest, longest = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if longest < 300 * shortest else (1,)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
 

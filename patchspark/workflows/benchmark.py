@@ -1,7 +1,8 @@
 """`benchmark`: which search method suits a corpus."""
 
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
-from patchspark.evaluation.comparison import Comparison
+from patchspark.evaluation.comparison import Comparison, Row
 from patchspark.evaluation.settings import settings_of
 from patchspark.evaluation.squares import squared
 from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
@@ -26,6 +27,8 @@ from patchspark.reports.page import REPORT_FILE
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import Output
 from patchspark.storage.tables import csv_bytes
+
+logger = logging.getLogger(__name__)
 
 RESULTS_FILE = "results.csv"
 
@@ -71,7 +74,8 @@ def benchmark(
         # Spark starts its Python workers with the first job.
         running.map(lambda part, advance: None, range(running.workers), lambda amount: None)
         setup = {"setup_seconds": time.time() - started}
-        rows = [_rounded(row | setup) for each in comparisons for row in each.rows(running)]
+        few = protocol.kdtree_sample, protocol.kdtree_images
+        rows = [_rounded(row | setup) for each in comparisons for row in each.rows(running, *few)]
         summary = {
             "query_images": len(inputs),
             "queries": sum(len(image.rows) for image in comparisons[0].images),
@@ -81,8 +85,11 @@ def benchmark(
             "engine": running.name,
             "workers": running.workers,
             "results": rows,
+            "notices": list(_notices(rows, protocol, len(selection))),
         }
     summary["seconds"] = {"total": round(time.time() - started, 4)}
+    for notice in summary["notices"]:
+        logger.warning(notice)
     if folder:
         summary["report"] = str(folder.folder / REPORT_FILE)
         folder.file(RESULTS_FILE).write_bytes(csv_bytes(rows))
@@ -114,10 +121,27 @@ def _plan(
         )
     if set(usable) == set(space.own_images(images)) and len(usable) == 1:
         raise InputError("the only image is the query itself: ingest more, or use --include-self")
-    return Comparison(space, images, settings, protocol.kdtree_images)
+    return Comparison(space, images, settings)
 
 
-def _rounded(row: dict[str, Any]) -> dict[str, Any]:
+def _notices(rows: Sequence[Row], protocol: BenchmarkOptions, images: int) -> Iterator[str]:
+    trees = [row for row in rows if row["method"] == "kdtree"]
+    if not trees:
+        return
+    yield "SciPy does not count its distances, so the kdtree rows count only the final scoring."
+    if protocol.kdtree_images < images:
+        yield (
+            f"The kd-tree searched {protocol.kdtree_images:,} of the {images:,} images, and is"
+            " judged on those: see --kdtree-images."
+        )
+    if (scale := trees[0]["scaled_by"]) > 1:
+        yield (
+            f"The kd-tree searched for {protocol.kdtree_sample:,} patches of each query image; its"
+            f" search times and distances are multiplied by {scale:.3g}: see --kdtree-sample."
+        )
+
+
+def _rounded(row: Row) -> Row:
     return {
         name: float(f"{value:.6g}") if isinstance(value, float) else value
         for name, value in row.items()
