@@ -71,5 +71,7 @@ def read_commit(corpus: Location, version: int) -> Commit:
 def _manifest(stored: dict[str, Any], corpus: Location) -> Manifest:
     if (format := stored.pop("format")) > FORMAT:
         raise InputError(f"{corpus} has format {format}, from a newer patchspark: upgrade")
-    index = {kind: tuple(Segment(**s) for s in stored[kind]) for kind in ("catalog", "names")}
+    index: dict[str, Any] = {
+        kind: tuple(Segment(**s) for s in stored[kind]) for kind in ("catalog", "names")
+    }
     return Manifest(**stored | index)

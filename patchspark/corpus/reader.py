@@ -51,7 +51,7 @@ class Partition:
         """Yield each image, holding one row group at a time and reading no others."""
         described = ("number", "image_id", "source", "width", "height")
         for entry, content in read_contents(self.corpus, self.entries):
-            yield ImageRecord(*(entry[column] for column in described), content)
+            yield ImageRecord(**{column: entry[column] for column in described}, content=content)
 
 
 def pixel_counts(catalog: pa.Table) -> np.ndarray:

@@ -15,6 +15,7 @@ from patchspark.imaging.header import (
     orientation_of,
     readable_format,
 )
+from patchspark.imaging.jpeg import without_scan_data
 from patchspark.imaging.profiles import grey_curve, transform_to_srgb
 
 Layers = tuple[np.ndarray, np.ndarray | None]
@@ -76,9 +77,9 @@ def validate(content: bytes) -> Description:
         if format != "JPEG":
             height, width = read_picture(content).colour.shape[:2]
             return Description(format, width, height)
-        image = open_image(content, format)
+        image = open_image(without_scan_data(content), format)
         width, height = image.size
-        # Every coefficient is still parsed, but only one grey pixel is made from each block.
+        # Whatever is left is parsed in full, but only one grey pixel is made from each block.
         image.draft("L", (1, 1))
         image.load()
     if orientation_of(image) > 4:

@@ -38,6 +38,7 @@ def grey_curve(transform: "ImageCmsTransform") -> np.ndarray:
 
 
 def _changes_nothing(transform: "ImageCmsTransform", mode: str) -> bool:
+    before: np.ndarray
     if mode == "L":
         before, after = np.arange(256), grey_curve(transform)
     else:

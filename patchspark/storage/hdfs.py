@@ -73,7 +73,7 @@ def _explaining(name: str) -> Iterator[None]:
     except FileNotFoundError:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name) from None
     except OSError as error:
-        raise type(error)(f"{name}: {(str(error).splitlines() or [error])[0]}") from None
+        raise type(error)(f"{name}: {error}".splitlines()[0]) from None
     except RuntimeError as error:
         kind, message = "", str(error)
         if from_server := _SERVER_MESSAGE.search(message):

@@ -2,6 +2,7 @@ import io
 import json
 import struct
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pillow_heif
@@ -222,6 +223,30 @@ def test_part_of_a_file_is_refused(format, settings, share):
     content = saved(photo(3, 96, 96), format, **settings)
     assert decode(content).shape == (96, 96, 3)
     assert reason_for_refusing(content[: int(len(content) * share)])
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"restart_marker_blocks": 2}, {"optimize": True}, {"progressive": True}]
+)
+def test_validating_a_damaged_jpeg_agrees_with_decoding_it(settings):
+    def size_by(read, content):
+        with suppress(UnreadableImageError):
+            return read(content)
+
+    whole, random, verdicts = saved(photo(4), "JPEG", **settings), np.random.default_rng(0), set()
+    frame = whole.index(b"\xff\xc2" if "progressive" in settings else b"\xff\xc0")
+    for _ in range(1000):
+        damaged = bytearray(whole)
+        for place in random.integers(0, len(whole), random.integers(1, 4)):
+            damaged[place] = random.choice([0xFF, 0, random.integers(256)])
+        damaged[frame + 5 : frame + 9] = whole[frame + 5 : frame + 9]  # A huge size would be slow.
+        content = bytes(
+            damaged[: random.choice([len(whole), random.integers(len(whole))], p=[0.9, 0.1])]
+        )
+        quick, full = size_by(validate, content), size_by(decode, content)
+        assert (quick and (quick.height, quick.width, 3)) == (None if full is None else full.shape)
+        verdicts.add(quick is None)
+    assert verdicts == {True, False}
 
 
 def test_what_is_no_image_is_told_why():

@@ -75,7 +75,7 @@ class _Connection(HTTPConnection):
 
 
 class _SecureConnection(_Connection, HTTPSConnection):
-    default_port = HTTPSConnection.default_port
+    pass
 
 
 class _Pool(HTTPConnectionPool):
