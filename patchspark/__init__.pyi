@@ -28,6 +28,7 @@ from .workflows.benchmark import BenchmarkResult as BenchmarkResult
 from .workflows.benchmark import benchmark as benchmark
 from .workflows.collect import collect as collect
 from .workflows.compact import compact as compact
+from .workflows.demo import demo as demo
 from .workflows.denoise import denoise as denoise
 from .workflows.estimate import Estimate as Estimate
 from .workflows.estimate import estimate_search as estimate_search

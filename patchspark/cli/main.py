@@ -14,7 +14,8 @@ from patchspark.cli.verb import Verb
 from patchspark.errors import InputError, PatchsparkError
 
 # The modules of this package that define VERBS, in the order of the help page.
-_MODULES: list[str] = [
+_MODULES = [
+    "demo",
     "corpus",
     "search",
     "benchmark",

@@ -19,19 +19,30 @@ class Output:
     """Claims a folder at once, stages files out of sight, and publishes them in `finish`.
 
     Nothing is written until the first file is. `inputs` are files that the run reads, which it
-    must not replace even when `overwrite` is set.
+    must not replace even when `overwrite` is set. `steps` name folders that the run fills in
+    place, after `begin`.
     """
 
     def __init__(
-        self, folder: PathLike, *, overwrite: bool = False, inputs: Iterable[Location] = ()
+        self,
+        folder: PathLike,
+        *,
+        overwrite: bool = False,
+        inputs: Iterable[Location] = (),
+        steps: Iterable[str] = (),
     ) -> None:
         self.folder = Location.of(folder)
         self._work = self.folder / _WORK_FOLDER
         self._staging = self._work / "files"
         self._journal = self._work / "publishing.json"
-        self._inputs = set(inputs)
+        self._inputs, self._steps = set(inputs), set(steps)
         self._check_free(overwrite)
         self._staging.remove()
+
+    def begin(self) -> None:
+        """Mark the run as unfinished, so that the next one may take over its `steps`."""
+        self._work.make_folder()
+        (self.folder / RUN_FILE).remove()
 
     def file(self, name: str) -> Location:
         """Where to write the file that will be published as `name`, a path below the folder."""
@@ -71,6 +82,8 @@ class Output:
         if not existing.is_folder():
             raise InputError(f"{existing} is a file: the output must be a folder")
         ours = {name.split("/")[0] for name in _listed_files(self._journal)} | {_WORK_FOLDER}
+        if self._work.exists():
+            ours |= self._steps
         if not overwrite and any(child.name not in ours for child in self.folder.children()):
             raise InputError(f"{self.folder} is not empty: use another folder, or --overwrite")
 

@@ -19,7 +19,7 @@ _SEARCHERS = {
     ("adaptive-lsh", "l1"): "lsh:LshSearcher",
 }
 
-_PATCHES_PER_LSH_DISTANCE = 1700
+_PATCHES_PER_LSH_DISTANCE = 2000
 """Divided by the patch size, since larger patches need more candidates for the same accuracy."""
 _LEAST_LSH_BUDGET = 256
 

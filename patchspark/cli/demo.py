@@ -1,0 +1,32 @@
+"""`demo`."""
+
+import patchspark
+from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.search import RECONSTRUCTED
+from patchspark.cli.verb import Reply, Verb
+from patchspark.options.engine import EngineOptions
+
+
+def _configure(parser: Parser) -> None:
+    parser.add_output(needed=False)
+
+
+def _run(arguments: Arguments) -> Reply:
+    engine = arguments.build(EngineOptions)
+    result = patchspark.demo(arguments.output, overwrite=bool(arguments.overwrite), engine=engine)
+    text = (
+        "Searched {patches_searched:,} patches of {images_searched} photos for {queries:,} patches"
+        " of a cat\n{report}\n".format(**result.summary["search"])
+    )
+    return Reply(result.summary, text + RECONSTRUCTED.format(**result.summary["reconstruct"]))
+
+
+VERBS = [
+    Verb(
+        "demo",
+        "Ingest, search and reconstruct a few bundled photos, in ./patchspark-demo.",
+        "patchspark demo",
+        _configure,
+        _run,
+    )
+]

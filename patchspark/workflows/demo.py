@@ -1,0 +1,50 @@
+"""`demo`: ingest, search and reconstruct, on the photos that come with the package."""
+
+from dataclasses import dataclass
+from importlib.resources import as_file, files
+from typing import Any
+
+from patchspark.engines.start import EngineLike, start_engine
+from patchspark.options.search import SearchOptions
+from patchspark.storage.location import PathLike
+from patchspark.storage.output import Output
+from patchspark.workflows.ingest import ingest
+from patchspark.workflows.reconstruct import reconstruct
+from patchspark.workflows.search import search
+
+_CORPUS, _SEARCH, _RECONSTRUCTION = _STEPS = "demo-corpus", "search", "reconstruction"
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    summary: dict[str, Any]
+
+
+def demo(
+    output: PathLike | None = None, *, overwrite: bool = False, engine: EngineLike = None
+) -> DemoResult:
+    """Rebuild a photo of a cat from six photos with no cat in them. It needs no network.
+
+    Everything goes into `output`, by default ./patchspark-demo.
+    """
+    claimed = Output(output or "patchspark-demo", overwrite=overwrite, steps=_STEPS)
+    corpus = claimed.folder / _CORPUS
+    with as_file(files("patchspark") / "demo_photos") as photos, start_engine(engine) as running:
+        cat = photos / "cat.jpg"
+        others = sorted(set(photos.glob("*.jpg")) - {cat})
+        claimed.begin()
+        shared: dict[str, Any] = {"corpus": corpus, "engine": running}
+        added = ingest(others, **shared)
+        shared["overwrite"] = True
+        options = SearchOptions(k=10)
+        found = search(cat, output=claimed.folder / _SEARCH, options=options, **shared)
+        rebuilt = reconstruct(cat, output=claimed.folder / _RECONSTRUCTION, **shared)
+    summary = {
+        "corpus": str(corpus),
+        "ingest": added.summary,
+        "search": found.summary,
+        "reconstruct": rebuilt.summary,
+        "report": rebuilt.summary["report"],
+    }
+    claimed.finish("demo", {"summary": summary})
+    return DemoResult(summary)
