@@ -83,7 +83,7 @@ class Comparison:
 
     def _peak_megabytes(self) -> dict[str, float]:
         """By method, at its first setting, on the largest image."""
-        largest = self.space.patch_counts.argmax(keepdims=True)
+        largest = self.space.patch_counts.argmax(axis=0, keepdims=True)
         image = next(self.space.selection.partitions(1, largest)[0].read())
         queries = Queries.of_vectors(next(self.space.blocks(self.images[:1])).vectors)
         methods = {setting.options.method: setting.options for setting in self.settings[::-1]}

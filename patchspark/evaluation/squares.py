@@ -1,7 +1,7 @@
 """Corpus images resized to one square as they are read, so that every search sees them so."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ def squared(selection: Selection, side: int) -> Selection:
 
 
 def resized(image: ImageRecord, height: int, width: int) -> ImageRecord:
-    return _ResizedRecord(**asdict(image) | {"height": height, "width": width})
+    return replace(_ResizedRecord(**vars(image)), height=height, width=width)
 
 
 class _ResizedRecord(ImageRecord):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -9,11 +10,15 @@ import numpy as np
 from patchspark.engines.base import Engine
 from patchspark.errors import InputError
 from patchspark.law.fitting import LEAST_TIERS
+from patchspark.matching.checkpoint import Checkpoints, ScanCheckpoint
 from patchspark.matching.features import groups_of
+from patchspark.matching.identity import settings_identity
+from patchspark.matching.matches import Matches
 from patchspark.matching.mosaic import Mosaic, matched_bands
-from patchspark.matching.queries import QueryImage, block_size
-from patchspark.matching.scan import Tally, scan
+from patchspark.matching.queries import Queries, QueryImage, block_size
+from patchspark.matching.scan import Found, Tally, scan
 from patchspark.matching.space import Space
+from patchspark.storage.location import Location
 
 
 def tier_sizes(space: Space, asked: Sequence[int], seed: int) -> list[int]:
@@ -48,6 +53,7 @@ class Rebuilder:
     engine: Engine
     space: Space
     images: Sequence[QueryImage]
+    checkpoint_folder: Location | None = None
 
     def search(self, tiers: Sequence[int], seed: int) -> tuple[np.ndarray, Tally]:
         """By tier, each patch's nearest place. A tier searches only the images that it adds."""
@@ -57,14 +63,28 @@ class Rebuilder:
             best, places = None, []
             for first, last in pairwise([0, *tiers]):
                 label = f"{size}x{size} patches, images {first + 1:,} to {last:,}"
-                numbers = order[first:last]
-                found = scan(
-                    self.engine, self.space, queries, numbers=numbers, start=best, label=label
-                )
+                found = self._scan(queries, order[first:last], best, label)
                 best, tally = found.matches, tally + found.tally
                 places.append(best.places[:, 0].copy())
             blocks.append(np.stack(places))
         return np.concatenate(blocks, axis=1), tally
+
+    def _scan(
+        self, queries: Queries, numbers: np.ndarray, start: Matches | None, label: str
+    ) -> Found:
+        inputs = [queries.vectors, numbers, *([start.places] if start else [])]
+        saved = ScanCheckpoint(self._checkpoints, *inputs) if self._checkpoints else None
+        space, engine = self.space, self.engine
+        return scan(
+            engine, space, queries, numbers=numbers, start=start, label=label, checkpoint=saved
+        )
+
+    @cached_property
+    def _checkpoints(self) -> Checkpoints | None:
+        def identity() -> object:
+            return settings_identity(self.space.options), self.space.selection.fingerprint()
+
+        return Checkpoints(self.checkpoint_folder, identity) if self.checkpoint_folder else None
 
     def mosaics(self, places: np.ndarray) -> Iterator[Mosaic]:
         """Each query rebuilt, in turn. Small queries share one pass over the winning images."""

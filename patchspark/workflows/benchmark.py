@@ -76,7 +76,7 @@ def benchmark(
         setup = {"setup_seconds": time.time() - started}
         few = protocol.kdtree_sample, protocol.kdtree_images
         rows = [_rounded(row | setup) for each in comparisons for row in each.rows(running, *few)]
-        summary = {
+        summary: dict[str, Any] = {
             "query_images": len(inputs),
             "queries": sum(len(image.rows) for image in comparisons[0].images),
             "k": comparisons[0].space.k,

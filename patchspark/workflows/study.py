@@ -80,10 +80,11 @@ def study(
         others = selection.take(np.setdiff1d(range(len(selection)), [c.number for c in copies]))
         tiers = _tiers_without_copies(Space(others, sized[-1]), plan, subset, selection)
         run = StudyRun(inputs, plan, tiers, subset.seed, folder)
+        checkpoints = folder.checkpoints({"scans": True}) if folder else None
         for each, read in zip(sized, images, strict=True):
-            run.measure(Rebuilder(running, Space(others, each), read))
+            run.measure(Rebuilder(running, Space(others, each), read, checkpoints))
     model = _fit_model(run.measurements)
-    summary = {
+    summary: dict[str, Any] = {
         "query_images": len(inputs),
         "images": tiers[-1],
         "tiers": tiers,

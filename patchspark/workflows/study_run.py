@@ -1,9 +1,7 @@
 """The measurements of a study, one patch size at a time."""
 
-import hashlib
-import io
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from posixpath import splitext
 
 import numpy as np
@@ -52,7 +50,8 @@ class StudyRun:
     ) -> list[Measurement]:
         size, rows = rebuilder.space.options.patch_size, []
         counts = tier_patches(rebuilder.space, tiers, seed)
-        found = self._places(rebuilder, tiers, seed)
+        found, tally = rebuilder.search(tiers, seed)
+        self.tally += tally
         for tier, patches, places in zip(tiers, counts, found, strict=True):
             for query, mosaic in enumerate(rebuilder.mosaics(places)):
                 if query not in self._low_band:
@@ -71,28 +70,3 @@ class StudyRun:
         if self._plan.save_pictures:
             name = f"{self._names[query]}-{row.patch_size}x{row.patch_size}-{row.images}.png"
             self._folder.file(f"reconstructions/{name}").write_bytes(encode(picture))
-
-    def _places(self, rebuilder: Rebuilder, tiers: Sequence[int], seed: int) -> np.ndarray:
-        """Searched now, or by an interrupted run with the same images and settings."""
-        settings = {
-            "queries": [_digest(image) for image in self._inputs],
-            "images": rebuilder.space.selection.fingerprint(),
-            "options": asdict(rebuilder.space.options),
-            "order": [seed, *tiers],
-        }
-        saved = self._folder.checkpoints(settings) / "places.npz" if self._folder else None
-        if saved and saved.exists():
-            stored = np.load(io.BytesIO(saved.read_bytes()))
-            self.tally += Tally(cut_short=frozenset(stored["cut_short"].tolist()))
-            return stored["places"]
-        places, tally = rebuilder.search(tiers, seed)
-        self.tally += tally
-        if saved:
-            buffer = io.BytesIO()
-            np.savez(buffer, places=places, cut_short=np.array(list(tally.cut_short), int))
-            saved.write_bytes(buffer.getvalue())
-        return places
-
-
-def _digest(image: InputImage) -> str:
-    return image.image_id() or hashlib.sha256(image.pixels().tobytes()).hexdigest()

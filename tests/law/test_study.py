@@ -8,7 +8,8 @@ from PIL import Image
 import patchspark
 from patchspark import SearchOptions, StudyOptions, Subset
 from patchspark.law.tiers import Rebuilder
-from patchspark.matching import queries
+from patchspark.matching import checkpoint, queries
+from patchspark.matching.scan import SearchFold
 from tests.pictures import photo, save
 
 IMAGES = 14
@@ -80,6 +81,7 @@ def test_near_copies_are_left_out_and_reported(folder, tmp_path):
 
 def test_an_interrupted_study_resumes_only_under_the_same_settings(folder, tmp_path, monkeypatch):
     plan, search = StudyOptions(patch_sizes=[4, 6]), Rebuilder.search
+    monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
 
     def interrupted(rebuilder, *arguments):
         if rebuilder.space.options.patch_size == 6:
@@ -90,11 +92,12 @@ def test_an_interrupted_study_resumes_only_under_the_same_settings(folder, tmp_p
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Rebuilder, "search", interrupted)
             study(folder, plan=plan, output=tmp_path / name)
-    fresh, resumed = study(folder, plan=plan), study(folder, plan=plan, output=tmp_path / "same")
-    other = study(folder, plan=plan, output=tmp_path / "other", options=SearchOptions(sigma=2))
-    assert resumed.measurements == fresh.measurements
-    searched = [result.summary["patches_searched"] for result in (resumed, fresh, other)]
-    assert searched[0] < searched[1] == searched[2]
+    fresh, add, searched = study(folder, plan=plan), SearchFold.add, []
+    monkeypatch.setattr(SearchFold, "add", lambda *given: searched.append(1) or add(*given))
+    assert study(folder, plan=plan, output=tmp_path / "same").measurements == fresh.measurements
+    assert len(searched) == IMAGES
+    study(folder, plan=plan, output=tmp_path / "other", options=SearchOptions(max_side=50))
+    assert len(searched) == IMAGES + 2 * IMAGES
 
 
 def test_the_command_writes_measurements_a_model_that_predict_reads_and_a_report(
