@@ -1,0 +1,145 @@
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skimage.data
+import torch
+from PIL import Image
+
+import patchspark
+from patchspark import AspectPrior
+from patchspark.aspect import views
+from patchspark.aspect.model import Model
+from patchspark.aspect.networks import build_network
+from tests.pictures import photo, save
+
+DEFAULT_MODEL = Path(patchspark.__file__).parent / "aspect" / "default_model"
+
+
+@pytest.fixture(scope="module")
+def astronaut():
+    """A 4:3 photo that no model here has trained on."""
+    return Image.fromarray(skimage.data.astronaut()[:384])
+
+
+def restore(cli, *words):
+    return cli("aspect", "restore", *words, "--json").summary
+
+
+@pytest.mark.parametrize("size", [(900, 400), (300, 400), (2250, 3000), (120, 160)])
+def test_a_squashed_photo_gets_its_shape_back_at_any_size(cli, astronaut, tmp_path, size):
+    astronaut.resize(size).save(tmp_path / "in.jpg", quality=90)
+    [image] = restore(cli, tmp_path / "in.jpg", "--output", tmp_path / "out")["images"]
+    assert image["changed"]
+    assert image["low"] <= 4 / 3 <= image["high"]
+    assert abs(math.log(image["ratio"] * 3 / 4)) < 0.15
+    with Image.open(tmp_path / "out" / "in.jpg") as result:
+        assert result.size == (image["width"], image["height"])
+        assert result.width / result.height == pytest.approx(image["ratio"], rel=0.01)
+        assert result.width == size[0] or result.height == size[1]
+        assert result.width >= size[0] and result.height >= size[1]
+
+
+def test_good_photos_panoramas_and_animations_are_copied_as_they_are(cli, astronaut, tmp_path):
+    given = tmp_path / "in"
+    given.mkdir()
+    astronaut.save(given / "good.jpg")
+    astronaut.crop((0, 60, 512, 200)).save(given / "panorama.jpg")
+    tall = astronaut.resize((300, 400))
+    tall.save(given / "moving.png", save_all=True, append_images=[tall.rotate(3)])
+    summary = restore(cli, given, "--output", tmp_path / "out")
+    assert [image["reason"] for image in summary["images"]] == [
+        "its shape is plausible",
+        "it has several frames",
+        "its shape is outside the model's range",
+    ]
+    assert all(image["ratio"] > 0 and not image["changed"] for image in summary["images"])
+    for file in given.iterdir():
+        assert (tmp_path / "out" / file.name).read_bytes() == file.read_bytes()
+
+
+def test_a_photo_stored_sideways_is_judged_upright(astronaut, tmp_path):
+    wide = astronaut.resize((500, 300))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    wide.save(tmp_path / "a.png")
+    wide.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "b.png", exif=exif)
+    upright, sideways = patchspark.restore_aspect(
+        tmp_path, options=AspectPrior(ratios="any")
+    ).images
+    assert upright.ratio == sideways.ratio
+    assert np.array_equal(upright.pixels, sideways.pixels)
+
+
+def test_outputs_mirror_the_folder_and_never_collide(cli, tmp_path):
+    names = ["100APPLE/IMG_0001.JPG", "101APPLE/IMG_0001.JPG", "café (l'été), a[1].jpg"]
+    for seed, name in enumerate(names):
+        save(photo(seed), tmp_path / "in" / name)
+    save(photo(9, 1, 1), tmp_path / "in" / "one pixel.png")
+    (tmp_path / "in" / "notes.txt").write_text("not a photo")
+    summary = restore(cli, tmp_path / "in", "--output", tmp_path / "out")
+    written = [Path(image["file"]) for image in summary["images"]]
+    assert [str(file.relative_to(tmp_path / "out")) for file in written] == [
+        *names,
+        "one pixel.png",
+    ]
+    assert all(file.is_file() for file in written)
+
+
+def test_an_array_comes_back_as_an_array_or_a_png(astronaut, tmp_path):
+    squashed = np.asarray(astronaut.resize((220, 300)))
+    [result] = patchspark.restore_aspect(squashed / 255).images
+    assert result.pixels.shape == (300, result.width, 3)
+    assert 340 < result.width <= 460
+    [written] = patchspark.restore_aspect(squashed, output=tmp_path).images
+    assert Image.open(tmp_path / "array-0.png").size == (written.width, written.height)
+
+
+def test_half_a_jpeg_is_named_and_nothing_is_published(cli, astronaut, tmp_path):
+    file = tmp_path / "half.jpg"
+    astronaut.save(file)
+    file.write_bytes(file.read_bytes()[:9000])
+    assert "half.jpg" in cli("aspect", "restore", file, "--output", tmp_path / "out").refusal
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_originals_are_never_replaced(cli, tmp_path):
+    file = save(photo(0), tmp_path / "a.jpg")
+    outcome = cli("aspect", "restore", file, "--output", tmp_path, "--overwrite")
+    assert "own input" in outcome.refusal
+
+
+def test_float32_and_bfloat16_hardware_agree(astronaut):
+    model, square = Model.load(), views.squash(astronaut.crop((0, 0, 512, 340)))
+    answers = []
+    for precision in (torch.float32, torch.bfloat16):
+        network = build_network(model.options)
+        network.load_state_dict(model.weights)
+        network.finalise()
+        network.place(torch.device("cpu"), precision)
+        answers.append(network.estimate(square).log_ratio)
+    assert answers[0] == pytest.approx(answers[1], abs=0.02)
+
+
+def describe(folder, **changes):
+    file = folder / "model.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (shutil.rmtree, "there is no model at"),
+        (lambda folder: describe(folder, patchspark_aspect_format=2), "has format 2: upgrade"),
+        (lambda folder: describe(folder, network={"preset": "resnet18"}), "does not fit"),
+        (lambda folder: (folder / "model.json").write_text("{"), "is damaged"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"\x80\x04."), "is damaged"),
+    ],
+)
+def test_a_bad_model_is_refused_in_one_line(cli, tmp_path, spoil, cause):
+    spoil(shutil.copytree(DEFAULT_MODEL, tmp_path / "model"))
+    file, options = save(photo(0), tmp_path / "a.jpg"), ["--model", tmp_path / "model"]
+    assert cause in cli("aspect", "restore", file, "--output", tmp_path / "out", *options).refusal
