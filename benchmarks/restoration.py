@@ -3,6 +3,7 @@
     python benchmarks/restoration.py upscale --factor 3 --work DIR
     python benchmarks/restoration.py denoise --work DIR
     python benchmarks/restoration.py curve --work DIR --plot docs/images/restoration-curve.png
+    python benchmarks/restoration.py example --work DIR --plot docs/images/restoration.png
 
 PATCHSPARK_DATA names the folder that holds bsds500, set5 and set14. The corpus is the 400 BSDS500
 train and test photos; no test image is among them. The corpus and the priors are kept in the work
@@ -17,10 +18,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
+from skimage.data import astronaut
 
 import patchspark
 from patchspark.imaging.decode import decode, to_float
-from patchspark.imaging.encode import encode
+from patchspark.imaging.encode import encode, to_uint8
 from patchspark.reports.plots import figure_png, new_figure
 from patchspark.restore.results import Restoration
 
@@ -127,14 +130,37 @@ def plot_curve(bench: Bench, file: Path) -> None:
         file.write_bytes(figure_png(figure))
 
 
+def plot_example(bench: Bench, file: Path) -> None:
+    """Both restorers on NASA's public-domain portrait that scikit-image ships."""
+    truth = astronaut()[:510, :510]
+    small = Image.fromarray(truth).resize((170, 170), Image.Resampling.BICUBIC)
+    noisy = to_uint8((truth + np.random.default_rng(0).normal(0, NOISE, truth.shape)) / 255)
+    upscale = partial(patchspark.upscale, factor=3)
+    enlarged = upscale(np.asarray(small), prior=bench.prior(upscale, "x3"))
+    denoised = patchspark.denoise(noisy, prior=bench.prior(patchspark.denoise, "denoise"))
+    panels = {
+        "bicubic, by 3": np.asarray(small.resize((510, 510), Image.Resampling.BICUBIC)),
+        "upscale": enlarged.images[0].pixels,
+        "original": truth,
+        "denoise": denoised.images[0].pixels,
+        f"noisy, sigma {NOISE}": noisy,
+    }
+    with new_figure(9, 2.2) as figure:
+        for axes, (title, pixels) in zip(figure.subplots(1, 5), panels.items(), strict=True):
+            axes.imshow(pixels[330:440, 113:223], interpolation="nearest")
+            axes.set_title(title)
+            axes.set_axis_off()
+        file.write_bytes(figure_png(figure))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("task", choices=["upscale", "denoise", "curve"])
+    parser.add_argument("task", choices=["upscale", "denoise", "curve", "example"])
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--factor", type=int, default=3)
-    parser.add_argument("--plot", type=Path, default=Path("restoration-curve.png"))
+    parser.add_argument("--plot", type=Path, default=Path("restoration.png"))
     parser.add_argument("--engine", default="threads")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
@@ -149,8 +175,10 @@ def main() -> None:
         cbsd68 = bench.validation_photos(in_cbsd68=True)
         bench.denoise(cbsd68)
         bench.denoise_files(cbsd68)
-    else:
+    elif arguments.task == "curve":
         plot_curve(bench, arguments.plot)
+    else:
+        plot_example(bench, arguments.plot)
 
 
 if __name__ == "__main__":
