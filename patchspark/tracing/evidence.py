@@ -27,6 +27,19 @@ def evidence(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
+def needed_evidence(chroma: np.ndarray, source_chroma: np.ndarray) -> float:
+    """The evidence that scores one half.
+
+    Windows, stripes and rings can look alike by chance, but seldom in the same colours too. Greys
+    confirm nothing, and a recoloured copy has to prove itself by its detail alone.
+    """
+    gain = np.clip(np.vdot(chroma, source_chroma) / (np.square(source_chroma).sum() + 1), 0.5, 1.7)
+    mismatch = np.sqrt(np.square(chroma - gain * source_chroma).mean())
+    colourfulness = np.sqrt(np.square(chroma).mean())
+    needed = np.interp(mismatch, (1.5, 4.5), (12, 40)), np.interp(colourfulness, (0, 4), (26, 12))
+    return float(max(needed))
+
+
 def _halved(image: np.ndarray) -> np.ndarray:
     rows = image[:-1:2] + image[1::2]
     return (rows[:, :-1:2] + rows[:, 1::2]) / 4

@@ -12,11 +12,12 @@ from patchspark.matching.matches import Matches
 from patchspark.matching.points import PointSearcher, leading_coordinates, search_axes, search_order
 from patchspark.options.audit import AuditOptions
 from patchspark.progress import Advance, track
-from patchspark.tracing.spots import Spots, luma, source_spots
+from patchspark.tracing.photo import luma
+from patchspark.tracing.spots import Spots, source_spots
 
 _LEAST_RADIUS, _RADIUS_PER_DETAIL = 0.1, 0.3
 """How far edits may move a spot's vector. A plain blob moves less, and has more lookalikes."""
-_BATCH = 200_000
+_BATCH = 500_000
 """Spots of several images are searched together, because more make tighter cells."""
 _MEGAPIXELS_PER_PART = 100
 _LEVEL_BITS, _PIXEL_BITS = 7, 28

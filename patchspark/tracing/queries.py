@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from PIL import Image
 
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
@@ -14,10 +13,11 @@ from patchspark.errors import InputError
 from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
 from patchspark.options.subset import Subset
 from patchspark.storage.location import Location
-from patchspark.tracing.spots import DIMENSIONS, SIDE, Spots, luma, query_spots
+from patchspark.tracing.photo import Photo
+from patchspark.tracing.spots import DIMENSIONS, SIDE, Spots, query_spots
 
 _BLOCK_BYTES = 200_000_000
-_BLOCK_PIXELS = 100_000_000
+_BLOCK_PIXELS = 50_000_000
 """A block ends once it has this many pixels, or its spots and matches take this many bytes."""
 
 
@@ -25,7 +25,7 @@ _BLOCK_PIXELS = 100_000_000
 class Query:
     number: int
     image_id: str | None
-    luma: Image.Image
+    photo: Photo
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _Files:
 
     def read(self) -> Iterator[Query]:
         for number, image in enumerate(self._inputs):
-            yield Query(number, image.image_id(), luma(image.pixels()))
+            yield Query(number, image.image_id(), Photo.of(image.pixels()))
 
     def pixels(self, number: int) -> np.ndarray:
         return self._inputs[number].pixels()
@@ -81,7 +81,7 @@ class _Stored:
 
     def read(self) -> Iterator[Query]:
         for image in self._selection.partitions(1)[0].read():
-            yield Query(image.number, image.image_id, luma(image.pixels()))
+            yield Query(image.number, image.image_id, Photo.of(image.pixels()))
 
     def pixels(self, number: int) -> np.ndarray:
         return next(self._selection.partitions(1, np.array([number]))[0].read()).pixels()
@@ -104,9 +104,9 @@ def blocks_of(queries: Iterable[Query], k: int) -> Iterator[Block]:
     waiting: list[tuple[Query, Spots]] = []
     spots = pixels = 0
     for query in queries:
-        waiting.append((query, query_spots(query.luma)))
+        waiting.append((query, query_spots(query.photo.luma)))
         spots += len(waiting[-1][1])
-        pixels += query.luma.width * query.luma.height
+        pixels += query.photo.luma.width * query.photo.luma.height
         if spots * (4 * DIMENSIONS + 16 * k) >= _BLOCK_BYTES or pixels >= _BLOCK_PIXELS:
             yield _emptied(waiting)
             spots = pixels = 0

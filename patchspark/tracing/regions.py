@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from patchspark.matching.kernels.compiler import kernel
 from patchspark.tracing.candidates import Candidate
-from patchspark.tracing.evidence import evidence
+from patchspark.tracing.evidence import evidence, needed_evidence
 from patchspark.tracing.overlay import Box, Overlay, Samples
+from patchspark.tracing.photo import Photo
 from patchspark.tracing.spots import SIDE
 
-_EVEN_EVIDENCE = 14.0
-"""The evidence that scores one half."""
-_LEAST_SEED_EVIDENCE = -100
 _MOST_ROUNDS = 16
 _ALIGNING_SIDE, _GROWING_SIDE, _SCORING_SIDE = 96, 192, 256
 """Larger boxes are reduced to about this many samples a side, so that a check's cost is bounded."""
@@ -45,30 +42,35 @@ class Region:
         return float(sides.clip(0).prod() / smaller)
 
 
-def grown_region(candidate: Candidate, query: Image.Image, source: Image.Image) -> Region | None:
+def grown_region(candidate: Candidate, query: Photo, source: Photo) -> Region | None:
     slope = np.array([1, -1 if candidate.flipped else 1]) / candidate.scale
-    start = Overlay(query, source, candidate.source_centre - slope * candidate.centre, slope)
+    offset = candidate.source_centre - slope * candidate.centre
+    start = Overlay(query.luma, source.luma, offset, slope)
     box = _widened(np.array([candidate.centre] * 2), (SIDE / 2 + 1) * candidate.spacing)
     overlay = _settled(start, box, SIDE + 2, steps=2)
     if not overlay:
         return None
-    for _ in range(_MOST_ROUNDS):
+    for rounds in range(_MOST_ROUNDS):
         before, box = box, _best_box(overlay, box)
         overlay = _settled(overlay, box, _ALIGNING_SIDE, steps=1)
-        if not overlay:
+        # A real copy gains evidence as it grows, and most candidates are not real.
+        if not overlay or _evidence_in(overlay, box, _ALIGNING_SIDE) < rounds:
             return None
         if np.abs(box - before).max() < max(overlay.scale, 1):
             break
     box = overlay.shared(box)
-    found = max(_evidence_in(overlay, box, _SCORING_SIDE), 0)
+    source_box, found = overlay.in_source(box), _evidence_in(overlay, box, _SCORING_SIDE)
+    if found <= 0:
+        return None
+    source_chroma = source.chroma(source_box)[:, :: -1 if candidate.flipped else 1]
     return Region(
         candidate.query,
         candidate.source,
         box,
-        overlay.in_source(box),
+        source_box,
         overlay.scale,
         candidate.flipped,
-        found / (found + _EVEN_EVIDENCE),
+        found / (found + needed_evidence(query.chroma(box), source_chroma)),
     )
 
 

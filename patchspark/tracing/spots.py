@@ -12,7 +12,6 @@ import numpy as np
 from PIL import Image
 from scipy.fft import dct
 
-from patchspark.imaging.encode import to_uint8
 from patchspark.matching.kernels.band import band_radius, high_band
 from patchspark.matching.kernels.compiler import inline, kernel
 
@@ -75,10 +74,6 @@ _NO_SPOTS = Spots(
     np.empty(0, np.int8),
     np.empty(0, bool),
 )
-
-
-def luma(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(to_uint8(pixels)).convert("L")
 
 
 def source_spots(image: Image.Image, max_side: int | None = None) -> Iterator[Spots]:

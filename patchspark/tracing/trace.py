@@ -13,9 +13,9 @@ from patchspark.engines.fold import map_corpus
 from patchspark.options.audit import AuditOptions
 from patchspark.tracing.candidates import Candidate, candidates_of
 from patchspark.tracing.pairing import find_pairs
+from patchspark.tracing.photo import Photo
 from patchspark.tracing.queries import Block, Query
 from patchspark.tracing.regions import Region, grown_region
-from patchspark.tracing.spots import luma
 
 _SAME_REGION = 0.5
 """Of two regions from one source that share this much of the smaller, the stronger is kept."""
@@ -41,7 +41,7 @@ def trace(
 
 def _whole(query: Query, twin: int) -> Region:
     """The same bytes need no search, and are found even if the image is flat."""
-    box = np.array([(0, 0), query.luma.size[::-1]], float)
+    box = np.array([(0, 0), query.photo.luma.size[::-1]], float)
     return Region(query.number, twin, box, box, scale=1.0, flipped=False, score=1.0, identical=True)
 
 
@@ -52,13 +52,13 @@ class _Checker:
     min_score: float
 
     def __call__(self, image: ImageRecord) -> list[Region]:
-        source = luma(image.pixels())
+        source = Photo.of(image.pixels())
         found: dict[int, list[Region]] = defaultdict(list)
         for candidate in self.candidates[image.number]:
             query, known = self.queries[candidate.query], found[candidate.query]
             if any(region.explains(candidate) for region in known):
                 continue
-            region = grown_region(candidate, query.luma, source)
+            region = grown_region(candidate, query.photo, source)
             if region and region.score >= self.min_score:
                 known.append(replace(region, query=query.number))
         return [region for regions in found.values() for region in _distinct(regions)]

@@ -60,6 +60,15 @@ def test_a_shared_frame_is_no_finding(tmp_path):
     assert findings(framed(1), corpus_of({"other.png": framed(2)}, tmp_path)) == []
 
 
+def test_a_small_piece_needs_more_detail_if_its_colours_differ(sources, corpus):
+    source = sources["source-2.png"]
+    grey = np.asarray(Image.fromarray(source).convert("L").convert("RGB"))
+    queries = [pasted(HOST, copy, (50, 50, 98, 98), (60, 60))[0] for copy in (grey, source)]
+    coloured, recoloured = findings(queries, corpus)
+    assert (coloured["query_image"], box_of(coloured)) == ("array-1", box_of(recoloured))
+    assert 1 - recoloured["score"] > 2 * (1 - coloured["score"])
+
+
 def test_real_photos_are_told_apart(tmp_path):
     pictures = {"cat.png": data.chelsea(), "coffee.png": data.coffee(), "rocket.png": data.rocket()}
     query, box = pasted(data.astronaut(), data.chelsea(), (70, 130, 170, 230), (380, 40), 0.7, True)
