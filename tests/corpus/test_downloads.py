@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import ssl
 import subprocess
@@ -8,6 +9,7 @@ import pytest
 
 import patchspark
 from patchspark.corpus.sources.connections import is_public
+from patchspark.corpus.sources.downloads import download_all
 from tests.corpus.stock import (
     THREADS,
     contents,
@@ -100,6 +102,29 @@ def test_bad_answers_fail_with_a_reason_within_the_limits(site, fetch):
     reasons = dict(fetch(urls, timeout=2, max_download_mb=1).failures)
     for url, (_, expected) in zip(urls, cases, strict=True):
         assert expected in reasons[url]
+
+
+def test_a_url_is_sent_as_it_was_written(site, fetch):
+    sent = {"/a?sig=x%2Fy%3A%7E": "/a?sig=x%2Fy%3A%7E", "/b c#top": "/b%20c", "/é": "/%C3%A9"}
+    for number, path in enumerate(sent.values()):
+        site.add(path, jpeg(number))
+    assert counts(fetch([site.url(path) for path in sent] + ["http://"])) == (3, 0, 1, 0)
+
+
+def test_a_slow_consumer_inside_another_event_loop_times_nothing_out(site):
+    def late(request):
+        time.sleep(0.3)
+        request.reply(200, b"late")
+
+    async def notebook_cell():
+        urls = enumerate([site.add("/a", b"early"), site.add("/b", late)])
+        options = patchspark.IngestOptions(allow_private_urls=True, timeout=2)
+        bodies = download_all(urls, {"127.0.0.1": 2}, options)
+        first = next(bodies)
+        time.sleep(2.1)
+        return dict([first, *bodies])
+
+    assert asyncio.run(notebook_cell()) == {0: b"early", 1: b"late"}
 
 
 def test_a_placeholder_is_stored_once_and_reported(corpus, site, fetch, caplog):

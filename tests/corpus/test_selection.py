@@ -100,6 +100,6 @@ import sys
 from patchspark.corpus.table import Subset, select
 for partition in select({str(forty)!r}, Subset(images=3, include="*.jpg")).partitions(2):
     [image.pixels() for image in partition.read()]
-print(*{{"pandas", "pyarrow.dataset", "urllib3", "deltalake", "pillow_heif"}} & set(sys.modules))
+print(*{{"pandas", "pyarrow.dataset", "aiohttp", "deltalake", "pillow_heif"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

@@ -1,46 +1,34 @@
-"""HTTP connections that keep to public addresses, and that can be cut off from outside."""
+"""HTTP sessions that keep to public addresses."""
 
+import errno
 import ipaddress
 import socket
 import ssl
-import time
-from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, PoolManager
-from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.util.connection import create_connection
+import aiohttp
 
-from patchspark.corpus.sources.files import FetchError
+from patchspark import __version__
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_HEADER_BYTES = 2**16
 
 
-@dataclass(eq=False)
-class Attempt:
-    """One try at a URL. Socket timeouts alone would let a server drip bytes for ever."""
-
-    deadline: float
-    allow_private: bool
-    connection: socket.socket | None = None
-
-    @property
-    def seconds_left(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.001)
-
-    @property
-    def is_late(self) -> bool:
-        return time.monotonic() >= self.deadline
-
-    def cut_off(self) -> None:
-        if connection := self.connection:
-            with suppress(OSError):  # The plain socket's method leaves a TLS reader intact.
-                socket.socket.shutdown(connection, socket.SHUT_RDWR)
-
-
-current_attempt: ContextVar[Attempt] = ContextVar("current_attempt")
+def new_session(*, allow_private: bool) -> aiohttp.ClientSession:
+    connector = aiohttp.TCPConnector(
+        ssl=_tls_context(ssl.get_default_verify_paths()),
+        socket_factory=None if allow_private else _public_socket,
+        keepalive_timeout=2,
+    )
+    return aiohttp.ClientSession(
+        connector=connector,
+        headers={"User-Agent": f"patchspark/{__version__}"},
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(),
+        max_line_size=_HEADER_BYTES,
+        max_field_size=_HEADER_BYTES,
+    )
 
 
 def is_public(address: str) -> bool:
@@ -52,42 +40,15 @@ def is_public(address: str) -> bool:
     return parsed.is_global and not (parsed.is_multicast or parsed.is_reserved)
 
 
-class _Connection(HTTPConnection):
-    def _new_conn(self) -> socket.socket:
-        """Connect to the very address that was checked: a second look-up could give another."""
-        attempt = current_attempt.get()
-        found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
-        addresses = [str(entry[4][0]) for entry in found]
-        allowed = [address for address in addresses if attempt.allow_private or is_public(address)]
-        if not allowed:
-            raise FetchError(f"{addresses[0]} is a private address: see --allow-private-urls")
-        for address in allowed[:-1]:
-            with suppress(OSError):
-                return self._connect(address, attempt.seconds_left / len(allowed))
-        return self._connect(allowed[-1], attempt.seconds_left)
-
-    def _connect(self, address: str, seconds: float) -> socket.socket:
-        return create_connection((address, self.port), seconds, socket_options=self.socket_options)
-
-    def getresponse(self) -> Any:
-        current_attempt.get().connection = self.sock
-        return super().getresponse()
+def _public_socket(resolved: Any) -> socket.socket:
+    """Judges the very address that is connected to: a second look-up could give another."""
+    family, kind, protocol, _, (address, *_) = resolved
+    if not is_public(address):
+        raise OSError(errno.EACCES, f"{address} is a private address: see --allow-private-urls")
+    return socket.socket(family, kind, protocol)
 
 
-class _SecureConnection(_Connection, HTTPSConnection):
-    pass
-
-
-class _Pool(HTTPConnectionPool):
-    ConnectionCls = _Connection
-
-
-class _SecurePool(HTTPSConnectionPool):
-    ConnectionCls = _SecureConnection
-
-
-def pool_manager(hosts: int, per_host: int) -> PoolManager:
-    # One context for all connections: loading the certificates takes longer than a download.
-    manager = PoolManager(hosts, maxsize=per_host, ssl_context=ssl.create_default_context())
-    manager.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
-    return manager
+@cache
+def _tls_context(trusted: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """Kept for each set of trusted certificates, as loading them takes longer than a download."""
+    return ssl.create_default_context()
