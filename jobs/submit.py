@@ -6,5 +6,5 @@ from patchspark.cli.main import main
 from patchspark.engines.submitted import separate_messages
 
 if __name__ == "__main__":
-    with separate_messages():
-        sys.exit(main())
+    separate_messages()
+    sys.exit(main())

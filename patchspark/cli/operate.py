@@ -11,7 +11,7 @@ from patchspark.options.subset import Subset
 
 
 def _configure_pack(parser: Parser) -> None:
-    parser.add_argument("--output", metavar="FILE", help="the archive: NAME.tar.gz or NAME.tar")
+    parser.add_argument("--output", metavar="FILE", help="the archive: NAME.tar.gz")
     parser.needed.append("output")
     parser.add_switch("--overwrite", "replace that file")
     parser.add_argument(

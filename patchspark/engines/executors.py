@@ -10,10 +10,11 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
+from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 
 from patchspark.engines.packing import package_files
-from patchspark.errors import InputError
+from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.location import Location
 
 _ARCHIVE = "patchspark-package.zip"
@@ -38,7 +39,11 @@ def prepare_executors(context: SparkContext) -> None:
 
         return sys.executable, [name for name in names if not find_spec(name)]
 
-    python, absent = context.parallelize([_NEEDED], 1).map(missing).collect()[0]
+    try:
+        python, absent = context.parallelize([_NEEDED], 1).map(missing).collect()[0]
+    except Py4JJavaError as error:
+        cause = error.java_exception.getMessage().partition("\n\tat ")[0]
+        raise PatchsparkError(f"the executors cannot run {context.pythonExec}: {cause}") from None
     if absent:
         raise missing_dependency(", ".join(absent), python)
 

@@ -64,9 +64,12 @@ def _installed(name: str) -> metadata.Distribution:
 
 
 def write_environment(
-    stream: IO[bytes], libraries: list[metadata.Distribution], python: str, *, compress: bool
+    stream: IO[bytes], libraries: list[metadata.Distribution], python: str
 ) -> None:
-    """A tar of `site-packages`, and `bin/python`, which runs `python` with them."""
+    """A `.tar.gz` of `site-packages`, and `bin/python`, which runs `python` with them.
+
+    No other format will do: from a zip or a plain tar, Spark drops the right to execute.
+    """
     files = {f"patchspark/{name}": path for name, path in package_files().items()}
     for library in libraries:
         for file in library.files or []:
@@ -76,9 +79,7 @@ def write_environment(
     entry = tarfile.TarInfo("bin/python")
     entry.size, entry.mode = len(launcher), 0o755
     with (
-        tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1, dereference=True)
-        if compress
-        else tarfile.open(fileobj=stream, mode="w", dereference=True) as archive,
+        tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1, dereference=True) as archive,
         track("Packing", len(files), "files") as advance,
     ):
         archive.addfile(entry, io.BytesIO(launcher))

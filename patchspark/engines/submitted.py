@@ -2,8 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+import sys
 from functools import cached_property
 from typing import Any
 
@@ -12,14 +11,10 @@ def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-@contextmanager
-def separate_messages() -> Iterator[None]:
+def separate_messages() -> None:
     """spark-submit pours Python's standard error into standard output, where the summary goes."""
-    if not is_submitted():
-        yield
-        return
-    with redirect_stderr(_JavaStandardError()):
-        yield
+    if is_submitted():
+        sys.stderr = _JavaStandardError()
 
 
 class _JavaStandardError(io.TextIOWrapper):

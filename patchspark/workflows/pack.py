@@ -23,21 +23,21 @@ def pack(
     extras: Collection[str] = (),
     python: str | None = None,
 ) -> PackResult:
-    """Write patchspark and its dependencies, as installed here, to a `.tar.gz` or `.tar` file.
+    """Write patchspark and its dependencies, as installed here, to a `.tar.gz` file.
 
     The executors need this platform and this minor version of Python. `python` is its name or
     path on them, such as the default, `python3.11`.
     """
     file, python = Location.of(output), python or PYTHON
-    if not file.name.endswith((".tar.gz", ".tgz", ".tar")) or file.is_folder():
-        raise InputError(f"{file} must be a file that ends in .tar.gz or .tar")
+    if not file.name.endswith((".tar.gz", ".tgz")) or file.is_folder():
+        raise InputError(f"{file} must be a file that ends in .tar.gz")
     if file.exists() and not overwrite:
         raise InputError(f"{file} exists: use another name, or --overwrite")
     if unknown := set(extras).difference(EXTRAS):
         raise InputError(f"--extra must be one of {', '.join(EXTRAS)}, not {min(unknown)!r}")
     libraries = dependencies(extras)
     with file.create() as stream:
-        write_environment(stream, libraries, python, compress=not file.name.endswith(".tar"))
+        write_environment(stream, libraries, python)
     return PackResult(
         {
             "archive": str(file),

@@ -5,6 +5,7 @@ from `patchspark pack`. `stocked` has the libraries, and gets the package from t
 """
 
 import json
+import re
 import subprocess
 import sys
 import sysconfig
@@ -79,7 +80,7 @@ def stocked(cluster):
 
 @pytest.fixture(scope="module")
 def packed(cluster, bare):
-    archive = cluster.folder / "environment.tar"
+    archive = cluster.folder / "environment.tar.gz"
     patchspark.pack(archive, python=str(bare))
     python = "./environment/bin/python"
     yield {"spark.archives": f"{archive}#environment", "spark.pyspark.python": python}
@@ -88,7 +89,7 @@ def packed(cluster, bare):
 
 def summary_of(finished):
     """Standard output must be the summary and nothing else."""
-    assert finished.returncode == 0, finished.stdout + finished.stderr[-6000:]
+    assert finished.returncode == 0, finished.stdout + re.sub(r"\n\tat .*", "", finished.stderr)
     return json.loads(finished.stdout)
 
 
