@@ -1,5 +1,7 @@
 """The program behind `patchspark`, `python -m patchspark` and `jobs/submit.py`."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -35,6 +37,11 @@ def all_verbs() -> list[Verb]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if argv is None:
+        # The process is ours. Most objects are made by imports and live to the end, and
+        # collecting them, also at exit, would take a fifth of a small search.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except InputError as error:

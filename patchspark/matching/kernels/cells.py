@@ -10,7 +10,6 @@ import numpy as np
 
 from patchspark.matching.kernels import simd
 from patchspark.matching.kernels.compiler import inline, kernel
-from patchspark.matching.kernels.distance import DROPPED, Tile, drop_repeats
 from patchspark.matching.kernels.projection import KEY_WIDTH
 
 CELL = 64
@@ -21,7 +20,7 @@ _SAMPLES = 16
 
 class Cells(NamedTuple):
     members: np.ndarray
-    """int32, shape (cells, 64): positions, the live ones first."""
+    """int32, shape (cells, 64): positions. The last cell is filled up with its last one."""
     sizes: np.ndarray
     boxes: np.ndarray
     """int16, shape (cells, 2, 4): the least and the greatest key, axis by axis."""
@@ -35,30 +34,25 @@ class _Runs(NamedTuple):
     positions: np.ndarray
 
 
-def build_cells(tile: Tile, keys: np.ndarray, k: int) -> Cells:
-    """Cells of the tile's patches, less those that k equal patches keep out of any top k."""
-    patches = tile.rows * tile.cols
+def build_cells(positions: np.ndarray, keys: np.ndarray) -> Cells:
+    """`keys` is by position. Every cell but the last is full."""
+    patches = len(positions)
     count = -(-patches // CELL)
     runs = _Runs(np.empty((2, count * CELL), np.int64), np.empty((2, count * CELL), np.int32))
-    bins, counts = np.empty(patches, np.uint16), np.empty(_MOST_BINS, np.uint32)
-    stack = np.empty((32 * _BRANCHES, 3), np.int64)
-    _sort(
-        tile, keys.view(np.int64).ravel(), runs, bins, counts, np.empty(patches, np.uint32), stack
-    )
-    runs.positions[0, patches:] = DROPPED
-    drop_repeats(tile, runs.positions[0, :patches], runs.keys[0], k)
-    cells = Cells(
-        runs.positions[0].reshape(count, CELL),
-        np.empty(count, np.int64),
-        np.empty((count, 2, KEY_WIDTH), np.int16),
-    )
-    _enclose(runs.keys[0].view(np.int16), cells)
-    return cells
+    bins, ranks = np.empty(patches, np.uint16), np.empty(patches, np.uint32)
+    counts, stack = np.empty(_MOST_BINS, np.uint32), np.empty((32 * _BRANCHES, 3), np.int64)
+    _sort(positions, keys.view(np.int64).ravel(), runs, bins, counts, ranks, stack)
+    for row in (runs.keys[0], runs.positions[0]):
+        row[patches:] = row[patches - 1]
+    boxes = np.empty((count, 2, KEY_WIDTH), np.int16)
+    _enclose(runs.keys[0].view(np.int16), boxes)
+    sizes = np.minimum(patches - CELL * np.arange(count), CELL)
+    return Cells(runs.positions[0].reshape(count, CELL), sizes, boxes)
 
 
 @kernel
 def _sort(
-    tile: Tile,
+    positions: np.ndarray,
     keys: np.ndarray,
     runs: _Runs,
     bins: np.ndarray,
@@ -67,10 +61,8 @@ def _sort(
     stack: np.ndarray,
 ) -> None:
     """Leaves the patches, cell by cell, in the first row of `runs`."""
-    for row in range(tile.rows):
-        for col in range(tile.cols):
-            slot, position = np.uint64(row * tile.cols + col), np.uint64(row * tile.pitch + col)
-            runs.keys[0, slot], runs.positions[0, slot] = keys[position], position
+    for i in range(len(positions)):
+        runs.keys[0, i], runs.positions[0, i] = keys[np.uint32(positions[i])], positions[i]
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(bins), 0
     depth = 1
     while depth:
@@ -144,17 +136,11 @@ def _widest_axis(keys: np.ndarray) -> tuple[int, int, int]:
 
 
 @kernel
-def _enclose(keys: np.ndarray, cells: Cells) -> None:
-    for cell in range(len(cells.members)):
-        members, size = cells.members[cell], np.uint64(0)
-        low, high = simd.splat(np.int16(32767), KEY_WIDTH), simd.splat(np.int16(-32767), KEY_WIDTH)
-        for lane in range(CELL):
-            if members[lane] != DROPPED:
-                members[size] = members[lane]
-                size += np.uint64(1)
-                key = simd.load(keys, (cell * CELL + lane) * KEY_WIDTH, KEY_WIDTH)
-                low, high = simd.minimum(low, key), simd.maximum(high, key)
-        cells.sizes[cell] = size
-        members[cells.sizes[cell] :] = max(members[0], 0)
-        simd.store(cells.boxes, 2 * cell * KEY_WIDTH, low)
-        simd.store(cells.boxes, (2 * cell + 1) * KEY_WIDTH, high)
+def _enclose(keys: np.ndarray, boxes: np.ndarray) -> None:
+    for cell in range(len(boxes)):
+        low = high = simd.load(keys, cell * CELL * KEY_WIDTH, KEY_WIDTH)
+        for lane in range(1, CELL):
+            key = simd.load(keys, (cell * CELL + lane) * KEY_WIDTH, KEY_WIDTH)
+            low, high = simd.minimum(low, key), simd.maximum(high, key)
+        simd.store(boxes, 2 * cell * KEY_WIDTH, low)
+        simd.store(boxes, (2 * cell + 1) * KEY_WIDTH, high)

@@ -9,8 +9,6 @@ from patchspark.matching.kernels.compiler import inline, kernel
 from patchspark.matching.kernels.system import prefetch
 from patchspark.matching.kernels.topk import SIDE_BITS, Table, offer
 
-DROPPED = -1
-
 
 class Tile(NamedTuple):
     """A rectangle of patches. One's position is `row * pitch + col`, from the tile's corner."""
@@ -127,20 +125,8 @@ def score_pairs(
         score(tile, positions[i], vectors, queries[i], table)
 
 
-@kernel
-def drop_repeats(tile: Tile, order: np.ndarray, hashes: np.ndarray, k: int) -> None:
-    """Mark as DROPPED each patch that follows k equal ones in `order`: it would lose every tie.
-
-    This keeps flat areas cheap. Only neighbours with equal `hashes` are compared.
-    """
+@inline
+def equal_patches(tile: Tile, first: int, second: int) -> bool:
     step = tile.planes.shape[1] * tile.planes.shape[2]
-    previous, repeats = order[0], 0
-    for i in range(1, len(order)):
-        position = order[i]
-        same = hashes[i] == hashes[i - 1] and position > previous
-        if same:
-            here, there = _first_sample(tile, position), _first_sample(tile, previous)
-            same = _squared_distance(tile, here, np.float32(1), tile.planes, there, step) == 0
-        previous, repeats = position, (repeats + 1) * same
-        if repeats >= k:
-            order[i] = DROPPED
+    here, there = _first_sample(tile, first), _first_sample(tile, second)
+    return bool(_squared_distance(tile, here, np.float32(1), tile.planes, there, step) == 0)

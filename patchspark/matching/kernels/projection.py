@@ -40,6 +40,7 @@ class Codes(NamedTuple):
     """int32, shape (positions, width / 2): the coordinates, two to an element."""
     keys: np.ndarray
     """int16, shape (positions, 4)."""
+    energies: np.ndarray
 
 
 class _Scratch(NamedTuple):
@@ -56,17 +57,16 @@ def project(tile: Tile, filters: Filters, lead: int, radius: float, memory: np.n
     The codes are written to `memory`, an aligned int32 array.
     """
     width, count = len(filters.down) + 2, tile.rows * tile.pitch
-    codes = Codes(
-        memory[: count * width // 2].reshape(count, -1), np.empty((count, KEY_WIDTH), np.int16)
-    )
+    planes, energies = split_channels(tile, filters.mixing)
+    pairs = memory[: count * width // 2].reshape(count, -1)
+    codes = Codes(pairs, np.empty((count, KEY_WIDTH), np.int16), energies)
     scratch = _Scratch(
         aligned((len(filters.across), tile.size, _LANES), np.float32),
         aligned((width, _LANES), np.int32),
         aligned((KEY_WIDTH, _LANES), np.int32),
         np.empty(16, np.int64),
     )
-    planes, energies = split_channels(tile, filters.mixing)
-    _project(tile, planes, energies, filters, lead, np.float32(radius), scratch, codes)
+    _project(tile, planes, filters, lead, np.float32(radius), scratch, codes)
     return codes
 
 
@@ -74,7 +74,6 @@ def project(tile: Tile, filters: Filters, lead: int, radius: float, memory: np.n
 def _project(
     tile: Tile,
     planes: np.ndarray,
-    energies: np.ndarray,
     filters: Filters,
     lead: int,
     radius: np.float32,
@@ -88,7 +87,7 @@ def _project(
             row = line - tile.size + 1
             if row >= 0:
                 position = row * tile.pitch + col
-                energy = simd.load(energies, position, _LANES)
+                energy = simd.load(codes.energies, position, _LANES)
                 longest = np.float32(radius) / simd.maximum(simd.square_root(energy), 1e-20)
                 scale = simd.minimum(gains(tile, energy), longest) * (CODE_RADIUS / radius)
                 _filter_down(row, filters, lead, energy, scale, scratch)

@@ -163,7 +163,7 @@ def _sweep(
                 _prefetch_codes(pairs, cells.members[cell + 1])
             box, keys = cells.boxes[cell], scratch.nearby_keys
             chosen = _near_box(box, keys, scratch.nearby, nearby, scratch, scratch.chosen)
-            if chosen and cells.sizes[cell]:
+            if chosen:
                 _pack(pairs, cells.members[cell], queries.lead // 2, scratch)
                 counts[_LEAD_TESTS] += chosen * CELL
                 passed = _test_leads(chosen, cells.sizes[cell], queries, scratch)

@@ -67,7 +67,7 @@ class Basis:
 
     def code(self, width: int, lead: int, radius: float, eps: float) -> CodedQueries:
         """The queries, coded as `kernels.projection.project` codes patches."""
-        scale = CODE_RADIUS / radius
+        scale, scales = CODE_RADIUS / radius, CODE_RADIUS / np.maximum(self.lengths, radius)
         kept = self._coordinates[:, : width - 2]
 
         def residual(count: int) -> np.ndarray:
@@ -76,10 +76,10 @@ class Basis:
 
         codes = aligned((len(kept), width), np.int16)
         codes[:] = 0
-        codes[:, 0] = np.rint(residual(lead - 1) * scale)
-        codes[:, 1 : 1 + kept.shape[1]] = np.rint(kept * np.float32(scale))
-        codes[:, -1] = np.rint(residual(width - 2) * scale)
-        keys = np.column_stack([codes[:, 1:KEY_WIDTH], np.rint(residual(KEY_WIDTH - 1) * scale)])
+        codes[:, 0] = np.rint(residual(lead - 1) * scales)
+        codes[:, 1 : 1 + kept.shape[1]] = np.rint(kept * scales[:, None].astype(np.float32))
+        codes[:, -1] = np.rint(residual(width - 2) * scales)
+        keys = np.column_stack([codes[:, 1:KEY_WIDTH], np.rint(residual(KEY_WIDTH - 1) * scales)])
         error = self._relative_error(kept.shape[1])
         return CodedQueries(
             self._vectors,

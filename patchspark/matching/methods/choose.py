@@ -2,9 +2,11 @@
 
 import math
 import pkgutil
+from importlib.util import find_spec
 
 import numpy as np
 
+from patchspark.errors import InputError
 from patchspark.matching.methods.base import Searcher
 from patchspark.options.search import LSH_DEADLINE, SearchOptions
 
@@ -25,8 +27,11 @@ _LEAST_LSH_BUDGET = 256
 
 
 def searcher_for(vectors: np.ndarray, options: SearchOptions) -> Searcher:
-    on_gpu = options.device == "cuda"
-    name = "gpu:TorchSearcher" if on_gpu else _SEARCHERS[options.method, options.metric]
+    name = _SEARCHERS[options.method, options.metric]
+    if options.device == "cuda":
+        if not find_spec("torch"):
+            raise InputError("--device cuda needs torch: install the extra, patchspark[gpu]")
+        name = "gpu:TorchSearcher"
     return pkgutil.resolve_name(f"{__package__}.{name}")(vectors, options)
 
 

@@ -8,16 +8,11 @@ from patchspark.matching.kernels.distance import Tile, score_pairs
 from patchspark.matching.kernels.system import now
 from patchspark.matching.matches import Matches
 from patchspark.matching.methods.base import Allowance, Effort
-from patchspark.matching.methods.dense import contenders
+from patchspark.matching.methods.dense import scattered_contenders
 from patchspark.options.search import SearchOptions
 
 _BLOCK_ELEMENTS = 1 << 26
 """The most entries in a block of patches, or of their distances to the queries."""
-
-
-def require_gpu() -> None:
-    if not torch.cuda.is_available():
-        raise InputError("--device cuda found no GPU here: use --device cpu")
 
 
 class TorchSearcher:
@@ -26,8 +21,8 @@ class TorchSearcher:
     """
 
     def __init__(self, vectors: np.ndarray, options: SearchOptions) -> None:
-        if options.device == "cuda":
-            require_gpu()
+        if options.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("--device cuda found no GPU: use --device cpu")
         self._vectors, self._eps, self._device = vectors, options.eps, options.device
         self._queries = self._tensor(vectors).double()
         self._lengths = self._queries.norm(dim=1)
@@ -36,7 +31,7 @@ class TorchSearcher:
         return torch.tensor(array, device=self._device)
 
     def search(self, tile: Tile, matches: Matches, allowance: Allowance) -> Effort:
-        positions = contenders(tile, matches.k).astype(np.int64)
+        positions = scattered_contenders(tile, matches.k)
         windows = self._tensor(tile.planes).unfold(0, tile.size, 1).unfold(1, tile.size, 1)
         wanted = self._tensor(allowance.distances > 0)
         effort, started = Effort(), now()

@@ -9,7 +9,7 @@ from patchspark.matching.kernels.distance import Tile, score_pairs
 from patchspark.matching.kernels.system import now
 from patchspark.matching.matches import Matches
 from patchspark.matching.methods.base import Allowance, Effort
-from patchspark.matching.methods.dense import contenders, patch_matrix
+from patchspark.matching.methods.dense import patch_matrix, scattered_contenders
 from patchspark.options.search import SearchOptions
 
 _TREE_BYTES = 96 << 20
@@ -26,7 +26,7 @@ class KdTreeSearcher:
 
     def search(self, tile: Tile, matches: Matches, allowance: Allowance) -> Effort:
         effort = Effort()
-        positions = contenders(tile, matches.k)[: allowance.distances.max()]
+        positions = scattered_contenders(tile, matches.k)[: allowance.distances.max()]
         for number, members in enumerate(self._rounds(positions, allowance.seconds)):
             tree = KDTree(patch_matrix(tile, members), balanced_tree=False)
             for query in np.flatnonzero(allowance.distances):
@@ -34,7 +34,7 @@ class KdTreeSearcher:
                     effort.cut_short = True
                     return effort
                 started = now()
-                near = members[self._nearest(tree, query, matches)].astype(np.int64)
+                near = members[self._nearest(tree, query, matches)]
                 score_pairs(tile, near, self._vectors, np.full(len(near), query), matches.table)
                 effort.add(Effort(len(near), now() - started))
         return effort

@@ -42,6 +42,9 @@ class Widths:
         longest = round_up(self.dimensions + 2, 32)
         return Widths(self.dimensions, min(ideal_whole, longest), ideal_lead)
 
+    def widened(self) -> "Widths":
+        return self.scaled(3, 3)
+
     def adjusted(self, work: Work, patches: int) -> "Widths":
         """A step toward the least total cost, from rough counts of cycles."""
         leading = work.lead_tests * self.lead / 60
