@@ -113,7 +113,7 @@ def plot_curve(bench: Bench, file: Path) -> None:
     photos = bench.validation_photos(in_cbsd68=False)[:CURVE_PHOTOS]
     curves = {
         "upscale by 3: Set5": [bench.upscale(3, "set5", size) for size in CORPUS_SIZES],
-        f"denoise at sigma {NOISE}: {CURVE_PHOTOS} BSDS validation photos": [
+        f"denoise, sigma {NOISE}: {CURVE_PHOTOS} BSDS photos": [
             bench.denoise(photos, size) for size in CORPUS_SIZES
         ],
     }

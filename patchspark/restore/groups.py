@@ -7,10 +7,10 @@ a group's patches in the current estimate give a Gaussian, which Wiener-filters 
 from dataclasses import dataclass
 from itertools import product
 
-import numba
 import numpy as np
 
 from patchspark.restore.arrays import Floats, Indices
+from patchspark.restore.compiled import compiled
 from patchspark.restore.patches import Canvas, all_patches, covering, grid
 
 _BLOCK = 4  # this many reference patches squared share one window of candidates
@@ -89,7 +89,7 @@ def _wiener(noisy: Floats, guide: Floats, variance: float) -> Floats:
     return filtered
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled
 def _solve(systems: Floats, ridge: float) -> None:
     """Turn the right half of each [A | B] into (A + ridge I)^-1 B, for positive semi-definite A.
 

@@ -1,10 +1,10 @@
 """Cutting an image into overlapping patches, and averaging patches back into an image."""
 
-import numba
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from patchspark.restore.arrays import Floats, Indices
+from patchspark.restore.compiled import compiled
 
 
 def all_patches(image: Floats, side: int) -> Floats:
@@ -54,7 +54,7 @@ class Canvas:
         return average
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _paste(
     lines: Floats, corners: Floats, patches: Floats, rows: Indices, columns: Indices
 ) -> None:
