@@ -101,7 +101,7 @@ def _batch_reader_factory() -> Callable[..., Any]:
 def _without_early_end(thread_pool: Any) -> type:
     from petastorm.workers_pool import EmptyResultError
 
-    class PatientThreadPool(thread_pool):  # type: ignore[misc]
+    class PatientThreadPool(thread_pool):
         """The original checks "nothing is in flight" and then "nothing is left to hand out".
 
         Row groups handed out between the two checks are lost. Once everything has been handed

@@ -60,7 +60,8 @@ def _reencode(
     After a plain squash, the JPEG block grid and the resampling blur differ by axis in a way that
     gives the ratio away. After this they follow a shape that has nothing to do with the ratio.
     """
-    width, height = np.exp(random.uniform(*np.log(sides), size=2)).astype(int).tolist()
+    shortest, longest = np.log(sides)
+    width, height = np.exp(random.uniform(shortest, longest, 2)).astype(int).tolist()
     rescaled = picture.resize((width, height), _FILTERS[random.integers(len(_FILTERS))])
     saved = io.BytesIO()
     rescaled.save(saved, "JPEG", quality=int(random.integers(50, 96)))

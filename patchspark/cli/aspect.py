@@ -63,7 +63,8 @@ def _train(arguments: Arguments) -> Reply:
 
 
 def _evaluate(arguments: Arguments) -> Reply:
-    settings = _settings(arguments, AspectEvaluation) | {"subset": arguments.build(Subset)}
+    settings = _settings(arguments, AspectEvaluation)
+    settings["subset"] = arguments.build(Subset)
     result = patchspark.evaluate_aspect(corpus=arguments.corpus, model=arguments.model, **settings)
     summary = result.summary
     text = (

@@ -82,7 +82,8 @@ def _scatter(axes: Axes, answers: Sequence[Answer]) -> None:
     limits = (0.38, 2.6)
     axes.plot(limits, limits, color=COLOURS[-1], linewidth=1)
     points = np.array([(answer.truth, answer.prediction.ratio) for answer in answers])
-    axes.scatter(*points.clip(*limits).T, s=12, alpha=0.45, linewidths=0, clip_on=False)
+    truths, predictions = points.clip(*limits).T
+    axes.scatter(truths, predictions, s=12, alpha=0.45, linewidths=0, clip_on=False)
     axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits, xlabel="true ratio")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(list(_TICKS.values()), list(_TICKS))

@@ -8,7 +8,7 @@ import numpy as np
 
 from patchspark.aspect.calibrate import calibrate
 from patchspark.aspect.checkpoint import Checkpoint, Epoch
-from patchspark.aspect.model import Model, id_keys
+from patchspark.aspect.model import FORMAT, Model, id_keys
 from patchspark.aspect.networks import build_network
 from patchspark.aspect.posterior import Calibration
 from patchspark.aspect.rows import prepare_rows
@@ -75,7 +75,7 @@ def train_aspect(
         "held_out_share": options.held_out,
         "fingerprint": selection.fingerprint(),
     }
-    work = folder.checkpoints(settings | asdict(network))
+    work = folder.checkpoints(settings | asdict(network) | {"format": FORMAT})
 
     with start_engine(engine) as running:
         running.require_shared([selection.corpus, folder.folder])

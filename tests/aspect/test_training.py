@@ -1,11 +1,13 @@
 import hashlib
 import json
+from pathlib import Path
 
 import pytest
 
 import patchspark
 from patchspark import AspectEvaluation, AspectTraining, EngineOptions, Subset
 from patchspark.aspect.checkpoint import Checkpoint
+from patchspark.aspect.model import Model
 from patchspark.aspect.splits import is_held_out
 
 
@@ -37,6 +39,15 @@ def test_a_model_is_a_few_megabytes_of_safetensors_and_json(trained):
     recorded = json.loads((folder / "model.json").read_text())["training"]["history"]
     assert recorded == result.summary["history"]
     assert all(epoch["held_out_error"] > 0 for epoch in recorded)
+
+
+def test_a_model_of_format_1_still_opens():
+    """The fixture has one tensor in place of a whole network."""
+    model = Model.load(Path(__file__).parents[1] / "fixtures" / "aspect-model-1")
+    assert (model.options.preset, model.options.grid) == ("ms-vgg", 4)
+    assert model.weights["output.bias"].tolist() == [0.5]
+    assert model.calibration.half_width(2) == 0.5
+    assert model.has_trained_on(["ab" * 32, "cd" * 32]).tolist() == [True, False]
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(
