@@ -136,7 +136,6 @@ def main() -> None:
     parser.add_argument("--faiss-images", type=int, help="how many images FAISS searches")
     arguments = parser.parse_args()
     photos = photo_files(arguments.photos)
-    photos = [photos[i] for i in np.random.default_rng(0).permutation(len(photos))]
     use_one_core()
     if arguments.avx2:
         features = "+avx2,+fma,+bmi,+bmi2,+popcnt"

@@ -53,7 +53,9 @@ def use_one_core() -> None:
 
 
 def photo_files(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg"))
+    """The JPEG files below a folder, in a fixed random order."""
+    files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg"))
+    return [files[i] for i in np.random.default_rng(0).permutation(len(files))]
 
 
 def fitted(file: Path, side: int = SIDE) -> Image.Image:

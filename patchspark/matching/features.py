@@ -76,7 +76,7 @@ class Feature:
             red, green, blue = np.moveaxis(to_float(samples), 2, 0)
             samples = (red * _LUMA[0] + green * _LUMA[1] + blue * _LUMA[2])[..., None]
         if not self.sigma:
-            return np.require(to_float(samples), requirements="CW")
+            return np.require(to_float(samples), requirements=["C", "W"])
         if samples.dtype != np.uint8:
             samples = to_float(samples)
         return high_band(np.pad(samples, [*outside, (0, 0)], mode="symmetric"), self.sigma)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -43,4 +44,4 @@ def gather_patches(
 ) -> np.ndarray:
     """The patches of a built-in feature at `places`: (places, size, size, channels)."""
     size = space.options.patch_size
-    return gather(engine, space, places, lambda *where: feature.patches(*where, size))
+    return gather(engine, space, places, partial(feature.patches, size=size))

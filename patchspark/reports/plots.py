@@ -6,13 +6,14 @@ from contextlib import contextmanager
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from patchspark.reports.page import data_uri
 
 COLOURS = ["#d9480f", "#1c7ed6", "#2b8a3e", "#7048e8", "#c2255c", "#0c8599", "#868e96"]
 
 _STYLE: dict = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,

@@ -32,9 +32,8 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A step of a kernel, compiled into its callers."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)(function)
-    )
+    settings = _SETTINGS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**settings)(function))
 
 
 @cache

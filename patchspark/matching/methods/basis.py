@@ -3,7 +3,7 @@
 import numpy as np
 
 from patchspark.matching.kernels.projection import CODE_RADIUS, KEY_WIDTH, Filters
-from patchspark.matching.kernels.sweep import CodedQueries
+from patchspark.matching.kernels.scratch import CodedQueries
 from patchspark.matching.kernels.system import aligned
 
 _UNIT_ROUNDOFF = 2.0**-24

@@ -29,7 +29,7 @@ class KdTreeSearcher:
         positions = scattered_contenders(tile, matches.k)[: allowance.distances.max()]
         for number, members in enumerate(self._rounds(positions, allowance.seconds)):
             tree = KDTree(patch_matrix(tile, members), balanced_tree=False)
-            for query in np.flatnonzero(allowance.distances):
+            for query in np.flatnonzero(allowance.distances).tolist():
                 if number and effort.seconds > allowance.seconds:
                     effort.cut_short = True
                     return effort
