@@ -11,6 +11,7 @@ Box = np.ndarray
 """[[top, left], [bottom, right]], in pixels from an image's top-left corner."""
 
 _UNKNOWNS = 7
+_MOST_STRETCH = 0.05
 _STIFFNESS = np.diag([1e-3, 1e-3, 2.0, 1.0, 1.0, 1.0, 1.0])
 _STIFFNESS[5:, 5:] += 2000.0 * np.array([[1, -1], [-1, 1]])
 """What the pixels cannot decide stays put: the tone stays linear, and the two scales equal."""
@@ -27,6 +28,13 @@ class Samples:
     @property
     def steps(self) -> np.ndarray:
         return (self.box[1] - self.box[0]) / self.query.shape
+
+    def smoothed(self) -> "Samples":
+        """Without the finest detail, which compression and resampling change the most."""
+        query, source = np.empty_like(self.query), np.empty_like(self.source)
+        _smooth(self.query, query)
+        _smooth(self.source, source)
+        return Samples(query, source, self.box)
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,15 @@ class Overlay:
         inside = np.minimum(np.maximum(box, low), high)
         return np.minimum(np.maximum(inside, 0), self.query.size[::-1])
 
-    def sample(self, box: Box, most: int) -> Samples | None:
-        """At the coarser image's resolution, or at about `most` squared samples if that is less."""
-        box = self.shared(box)
+    def step_in(self, box: Box, most: int) -> float:
+        """The coarser image's pixel, or more if the box would hold over `most` squared of those."""
         height, width = (box[1] - box[0]).tolist()
-        step = max(1.0, self.scale, (height * width) ** 0.5 / most)
+        return max(1.0, self.scale, (height * width) ** 0.5 / most)
+
+    def sample(self, box: Box, most: int) -> Samples | None:
+        """Both images over a box of the query. None if too little of it is in both."""
+        box = self.shared(box)
+        (height, width), step = (box[1] - box[0]).tolist(), self.step_in(box, most)
         size = round(width / step), round(height / step)
         if min(size) < 6:
             return None
@@ -91,8 +103,8 @@ class Overlay:
             fit[3:5] / gain * samples.steps,
             fit[5:] / gain * samples.steps.min() / half.max(),
         )
-        if np.abs(stretch).max() > 0.25:
-            return None
+        # In a small box, lines and edges leave the scale so loose that a full step overshoots.
+        stretch = stretch.clip(-_MOST_STRETCH, _MOST_STRETCH)
         offset = self.offset + self.slope * (shift - stretch * (samples.box[0] + half))
         return replace(self, offset=offset, slope=self.slope * (1 + stretch), tone=fit[:3])
 
@@ -108,10 +120,21 @@ def _matching_tone(samples: Samples) -> tuple[float, float, float]:
     return float(samples.query.mean() - gain * (samples.source.mean() - 128)), gain, 0.0
 
 
+@kernel
+def _smooth(image: np.ndarray, smooth: np.ndarray) -> None:
+    height, width = image.shape
+    for row in range(height):
+        above, line, below = image[max(row - 1, 0)], image[row], image[min(row + 1, height - 1)]
+        for col in range(width):
+            sides = line[max(col - 1, 0)] + line[min(col + 1, width - 1)]
+            smooth[row, col] = (above[col] + below[col] + sides + 2 * line[col]) / 6
+
+
 @inline
-def _slopes(image: np.ndarray, row: int, col: int) -> tuple[float, float]:
-    down = image[row + 1, col] - image[row - 1, col]
-    return down / 2, (image[row, col + 1] - image[row, col - 1]) / 2
+def slopes_at(image: np.ndarray, row: int, col: int) -> tuple[float, float]:
+    down = image[min(row + 1, image.shape[0] - 1), col] - image[max(row - 1, 0), col]
+    across = image[row, min(col + 1, image.shape[1] - 1)] - image[row, max(col - 1, 0)]
+    return down / 2, across / 2
 
 
 @kernel
@@ -131,7 +154,7 @@ def _normal_equations(
             if not 1 < query[row, col] < 254:  # Clipped samples say nothing of the tone.
                 continue
             centred = source[row, col] - 128
-            down, across = _slopes(source, row, col)
+            down, across = slopes_at(source, row, col)
             terms[0], terms[1], terms[2] = 1, centred, centred**2 / 128
             terms[3], terms[4] = down, across
             terms[5] = down * (row + 0.5 - height / 2) / half

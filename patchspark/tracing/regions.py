@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from patchspark.matching.kernels.compiler import kernel
+from patchspark.matching.kernels.compiler import inline, kernel
 from patchspark.tracing.candidates import Candidate
 from patchspark.tracing.evidence import evidence, needed_evidence
-from patchspark.tracing.overlay import Box, Overlay, Samples
+from patchspark.tracing.overlay import Box, Overlay, Samples, slopes_at
 from patchspark.tracing.photo import Photo
 from patchspark.tracing.spots import SIDE
 
 _MOST_ROUNDS = 16
+_SEAM = 4
+_SLOPE_NOISE = 12.0
+_WORTH_KEEPING = 8.0
+"""If growth runs astray, an earlier box with this much evidence is still scored."""
 _ALIGNING_SIDE, _GROWING_SIDE, _SCORING_SIDE = 96, 192, 256
 """Larger boxes are reduced to about this many samples a side, so that a check's cost is bounded."""
 
@@ -47,18 +51,13 @@ def grown_region(candidate: Candidate, query: Photo, source: Photo) -> Region | 
     offset = candidate.source_centre - slope * candidate.centre
     start = Overlay(query.luma, source.luma, offset, slope)
     box = _widened(np.array([candidate.centre] * 2), (SIDE / 2 + 1) * candidate.spacing)
-    overlay = _settled(start, box, SIDE + 2, steps=2)
-    if not overlay:
+    settled = _settled(start, box, SIDE + 2, steps=2)
+    if not settled or not (grown := _grown(settled, box)):
         return None
-    for rounds in range(_MOST_ROUNDS):
-        before, box = box, _best_box(overlay, box)
-        overlay = _settled(overlay, box, _ALIGNING_SIDE, steps=1)
-        # A real copy gains evidence as it grows, and most candidates are not real.
-        if not overlay or _evidence_in(overlay, box, _ALIGNING_SIDE) < rounds:
-            return None
-        if np.abs(box - before).max() < max(overlay.scale, 1):
-            break
-    box = overlay.shared(box)
+    overlay, box = grown
+    # Slopes keep a box out of surroundings of a like shade, but stop it short of the seam.
+    sharp = _best_box(overlay, box, _SEAM * overlay.step_in(box, _GROWING_SIDE), by_slopes=False)
+    box = np.array([np.minimum(box[0], sharp[0]), np.maximum(box[1], sharp[1])])
     source_box, found = overlay.in_source(box), _evidence_in(overlay, box, _SCORING_SIDE)
     if found <= 0:
         return None
@@ -74,6 +73,24 @@ def grown_region(candidate: Candidate, query: Photo, source: Photo) -> Region | 
     )
 
 
+def _grown(overlay: Overlay, box: Box) -> tuple[Overlay, Box] | None:
+    """Widen the box and align on it, in turn, until it stays put."""
+    best, most = None, 0.0
+    for rounds in range(_MOST_ROUNDS):
+        before, box = box, _best_box(overlay, box, (box[1] - box[0]).max() / 2, by_slopes=True)
+        moved = _settled(overlay, box, _ALIGNING_SIDE, steps=1)
+        found = _evidence_in(moved, box, _ALIGNING_SIDE) if moved else 0.0
+        # A real copy gains evidence as it grows, and most candidates are not real.
+        if not moved or found <= rounds:
+            return best if most > _WORTH_KEEPING else None
+        overlay = moved
+        if found > most:
+            best, most = (overlay, overlay.shared(box)), found
+        if np.abs(box - before).max() < max(overlay.scale, 1):
+            break
+    return overlay, overlay.shared(box)
+
+
 def _widened(box: Box, margin: np.ndarray | float) -> Box:
     return np.array([box[0] - margin, box[1] + margin])
 
@@ -81,7 +98,7 @@ def _widened(box: Box, margin: np.ndarray | float) -> Box:
 def _settled(overlay: Overlay, box: Box, most: int, steps: int) -> Overlay | None:
     for _ in range(steps):
         samples = overlay.sample(box, most)
-        if not samples or not (moved := overlay.aligned(samples)):
+        if not samples or not (moved := overlay.aligned(samples.smoothed())):
             return None
         overlay = moved
     return overlay
@@ -92,13 +109,14 @@ def _evidence_in(overlay: Overlay, box: Box, most: int) -> float:
     return evidence(samples.query, overlay.toned(samples.source)) if samples else 0.0
 
 
-def _best_box(overlay: Overlay, box: Box) -> Box:
-    """The box, at most twice the size of `box`, that best holds the pixels that agree."""
-    samples = overlay.sample(_widened(box, (box[1] - box[0]).max() / 2), _GROWING_SIDE)
+def _best_box(overlay: Overlay, box: Box, margin: float, *, by_slopes: bool) -> Box:
+    """The box, within `margin` of `box`, that best holds the pixels that agree."""
+    samples = overlay.sample(_widened(box, margin), _GROWING_SIDE)
     if not samples:
         return box
+    samples = samples.smoothed() if by_slopes else samples
     agreement = np.empty(samples.query.shape, np.float32)
-    _agreement(samples.query, overlay.toned(samples.source), agreement)
+    _agreement(samples.query, overlay.toned(samples.source), by_slopes, agreement)
     return samples.box[0] + samples.steps * _richest(agreement, _in_samples(box, samples))
 
 
@@ -129,13 +147,21 @@ def _richest_span(values: np.ndarray) -> tuple[int, int]:
 
 
 @kernel
-def _agreement(query: np.ndarray, expected: np.ndarray, agreement: np.ndarray) -> None:
-    """From 1 where the query is as expected to -1 where it is far off. Edges may be more off."""
-    height, width = query.shape
-    for row in range(height):
-        for col in range(width):
-            down = expected[min(row + 1, height - 1), col] - expected[max(row - 1, 0), col]
-            across = expected[row, min(col + 1, width - 1)] - expected[row, max(col - 1, 0)]
-            allowed = 36 + 0.03 * (down**2 + across**2)
-            missed = (query[row, col] - expected[row, col]) ** 2
-            agreement[row, col] = (allowed - missed) / (allowed + missed)
+def _agreement(
+    query: np.ndarray, expected: np.ndarray, by_slopes: bool, agreement: np.ndarray
+) -> None:
+    """From 1 where the query's luma and slopes are as expected, to -1 where either is far off."""
+    for row in range(query.shape[0]):
+        for col in range(query.shape[1]):
+            down, across = slopes_at(expected, row, col)
+            own_down, own_across = slopes_at(query, row, col)
+            steepness = down**2 + across**2
+            level = _closeness((query[row, col] - expected[row, col]) ** 2, 36 + 0.12 * steepness)
+            turned = (own_down - down) ** 2 + (own_across - across) ** 2
+            slope = _closeness(turned, _SLOPE_NOISE + 0.7 * steepness) if by_slopes else 1.0
+            agreement[row, col] = min(level, slope)
+
+
+@inline
+def _closeness(missed: float, allowed: float) -> float:
+    return (allowed - missed) / (allowed + missed)
