@@ -6,16 +6,15 @@ It needs two idle cores, and PATCHSPARK_DATA for the photos.
 """
 
 import argparse
-import json
 import os
 import resource
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from harness import command, photo_files
 from PIL import Image
 
 import patchspark
@@ -42,13 +41,11 @@ def photos(work: Path) -> Path:
 
 def search(corpus: Path, queries: int, *options: str) -> tuple[dict, float]:
     """The summary of a whole process, and its wall time."""
-    images = sorted((data() / "voc100").rglob("*.jpg"))[:4]
+    images = photo_files(data() / "voc100")[:4]
     with tempfile.TemporaryDirectory() as output:
         words = [*images, "--corpus", corpus, "--output", output, f"--sample={queries // 4}"]
-        command = [sys.executable, "-m", "patchspark", "search", *words, "--json", *options]
-        started = time.perf_counter()
-        summary = json.loads(subprocess.check_output(command))
-    return summary, time.perf_counter() - started
+        timing = command("search", *words, *options)
+    return timing.summary, timing.seconds
 
 
 def engines(work: Path, queries: int) -> None:

@@ -92,6 +92,8 @@ class SearchRun:
             forecast=lambda left: self._forecast(time.time() - before, left, blocks_left),
         )
         after = time.time()
+        if self._queries:  # Blocks may be too short to forecast. The first may have compiled.
+            self._forecast(after - before, 0, blocks_left)
         # An executor's clock may differ from the driver's.
         mapped = min(max(found.tally.finished_at, before), after)
         self._seconds["map"] += mapped - before

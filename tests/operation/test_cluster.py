@@ -128,6 +128,11 @@ def test_exact_search_in_a_packed_environment_equals_threads(cluster, packed, se
 
 def test_the_papers_settings_run_and_their_deadline_strikes(cluster, stocked, search, tmp_path):
     paper = ["--config", ROOT / "conf" / "paper.toml"]
+    hurried = [*paper, "--deadline=1e-9", "--output", tmp_path / "hurried"]
+    finished = cluster.submit(stocked, *search, *hurried)
+    assert summary_of(finished)["images_cut_short"] == PHOTOS
+    assert "The deadline cut the search short" in finished.stderr
+
     summary = summary_of(cluster.submit(stocked, *search, *paper, "--output", tmp_path / "paper"))
     assert (summary["exact"], summary["images_cut_short"]) == (False, 0)
     options = json.loads((tmp_path / "paper/run.json").read_text())["options"]
@@ -138,11 +143,6 @@ def test_the_papers_settings_run_and_their_deadline_strikes(cluster, stocked, se
     )
     found = pq.read_table(tmp_path / "paper/matches.parquet")
     assert found == on_threads(cluster, search, tmp_path / "threads", *paper)
-
-    hurried = [*paper, "--deadline=1e-9", "--output", tmp_path / "hurried"]
-    finished = cluster.submit(stocked, *search, *hurried)
-    assert summary_of(finished)["images_cut_short"] == PHOTOS
-    assert "The deadline cut the search short" in finished.stderr
 
 
 def test_killing_an_executor_changes_nothing(cluster, stocked, search, tmp_path):
