@@ -13,10 +13,12 @@ _MOST_SEEDS = 512
 """For one query and one source. It keeps grouping linear in the number of pairs."""
 _REACH = 6 * SIDE
 _VOTE = 0.15
+"""What a pair weighs even if the next match is as near."""
 _CERTAIN = 3.0
 """A group with this much support is checked however many others are."""
 _SPOTS_PER_CHECK = 100
 _LEAST_CHECKS = 40
+"""Of the other groups, a query has its best checked, in proportion to its size."""
 
 
 class Candidate(NamedTuple):

@@ -21,6 +21,7 @@ _BATCH = 500_000
 """Spots of several images are searched together, because more make tighter cells."""
 _MEGAPIXELS_PER_PART = 100
 _LEVEL_BITS, _PIXEL_BITS = 7, 28
+"""A place packs an image's number, a level and a pixel. 28 bits hold 200 megapixels."""
 
 
 @dataclass(frozen=True)

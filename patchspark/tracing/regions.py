@@ -13,6 +13,7 @@ from patchspark.tracing.spots import SIDE
 
 _MOST_ROUNDS = 16
 _SEAM = 4
+"""How many samples beyond a grown box its true edge may lie."""
 _SLOPE_NOISE = 12.0
 _WORTH_KEEPING = 8.0
 """If growth runs astray, an earlier box with this much evidence is still scored."""

@@ -22,12 +22,15 @@ STEPS = 4
 
 _SAMPLES = 8
 _SMOOTHING, _BLOB, _SURROUND = 0.8, 1.7, 2.7
+"""Sigmas: before sampling, and of the two Gaussians whose difference finds blobs."""
 _STRIP = 512
 _MARGIN = SIDE // 2
 _SPREAD = 12
+"""The side of a query's cells at full size. They shrink over the first octave, then stay."""
 _DENSE_PIXELS = 16e6
 """A query with more pixels spreads its spots out, so that its memory stays bounded."""
 _LEAST_FOR_SOURCE, _LEAST_FOR_QUERY = 0.04, 0.06
+"""The least firmness. A source keeps more, so that a query's spot has its partner."""
 
 
 def _frequencies() -> tuple[np.ndarray, np.ndarray]:

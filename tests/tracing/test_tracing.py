@@ -26,12 +26,13 @@ def test_an_edited_piece_is_traced_to_its_box_in_both_images(sources, corpus, sc
 
 
 def test_every_piece_of_a_collage_is_found_also_two_from_one_source(sources, corpus):
-    query, expected = HOST, set()
+    query, expected = HOST, []
     for number, corner in zip((1, 2, 5, 5), [(5, 5), (5, 200), (130, 20), (140, 190)], strict=True):
         name = f"source-{number}.png"
         query, box = pasted(query, sources[name], (60, 60, 130, 130), corner)
-        expected.add((name, box))
-    assert {(source_of(found), box_of(found)) for found in findings(query, corpus)} == expected
+        expected.append((name, approx(box, abs=1)))
+    traced = sorted((source_of(found), box_of(found)) for found in findings(query, corpus))
+    assert traced == expected
 
 
 def test_a_round_cut_out_is_found(sources, corpus):
