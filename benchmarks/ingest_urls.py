@@ -2,8 +2,8 @@
 
     python benchmarks/ingest_urls.py PHOTO_FOLDER --img2dataset VENV/bin/img2dataset
 
-Both keep the original bytes, hash them and decode them to validate. Each URL gives a photo with
-its own number appended, so that nothing is a duplicate. Times are of the whole process.
+Both keep the original bytes, hash them, and refuse what does not decode. Each URL gives a photo
+with its own number appended, so that nothing is a duplicate. Times are of the whole process.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def serve(listener: socket.socket, photos: list[bytes]) -> None:
 
 
 def timed(command: list[object]) -> tuple[float, float, str]:
-    """Wall seconds, CPU seconds of the processes that were waited for, and the output."""
+    """Wall seconds, CPU seconds (without Spark's, as nobody waits for its JVM), and the output."""
     environment = os.environ | {"NO_ALBUMENTATIONS_UPDATE": "1", "WANDB_MODE": "disabled"}
     used, started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
     done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
@@ -79,10 +79,10 @@ def run_img2dataset(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--urls", type=int, default=10_000)
+    parser.add_argument("--urls", type=int, default=25_000)
     parser.add_argument("--engines", nargs="*", default=["threads", "spark"])
     parser.add_argument("--img2dataset", type=Path, help="its program, in an environment apart")
-    parser.add_argument("--img2dataset-threads", type=int, nargs="+", default=[4, 16])
+    parser.add_argument("--img2dataset-threads", type=int, nargs="+", default=[4])
     arguments = parser.parse_args()
 
     files = sorted(f for f in arguments.photos.rglob("*") if f.suffix.lower() in (".jpg", ".jpeg"))

@@ -34,7 +34,7 @@ def sweep_abandoned(corpus: Corpus) -> Corpus:
 
 
 def _strays(corpus: Corpus) -> dict[str, Author]:
-    live = corpus.standing()["file"].unique().to_pylist()
+    live = corpus.files
     names = set(corpus.location.names()).difference(live)
     return {name: author for name in names if (author := Author.of(name))}
 

@@ -68,7 +68,7 @@ class Corpus:
 
     @cached_property
     def files(self) -> frozenset[str]:
-        return frozenset(self.catalog["file"].unique().to_pylist())
+        return frozenset(self.standing()["file"].unique().drop_null().to_pylist())
 
     @cached_property
     def unindexed(self) -> pa.Table:

@@ -11,6 +11,9 @@ from patchspark.corpus.schema import Status
 from patchspark.corpus.table import Corpus
 from patchspark.options.ingest import IngestOptions
 
+_SLICES = 16
+_SLICE_ROWS = 4096
+
 
 def split_repeats(items: pa.Table) -> tuple[pa.Table, pa.Table]:
     """The first mention of each item, and the further ones."""
@@ -26,6 +29,14 @@ def recall(corpus: Corpus, items: pa.Table, options: IngestOptions) -> tuple[pa.
 
     They gain `failed_before`, and `earlier_id` for the image that their name last held.
     """
+    # In slices, because the joins make several copies of what they are given.
+    step = max(len(items) // _SLICES, _SLICE_ROWS)
+    starts = range(0, max(len(items), 1), step)
+    parts = [_recall(corpus, items[start : start + step], options) for start in starts]
+    return pa.concat_tables(rows for rows, _ in parts), sum((n for _, n in parts), Counter())
+
+
+def _recall(corpus: Corpus, items: pa.Table, options: IngestOptions) -> tuple[pa.Table, Counter]:
     names = corpus.names().drop_columns("metadata")
     names = names.filter(pc.is_in(names["name"], items["name"])) if len(names) else names
     newest_first = names.take(np.arange(len(names))[::-1])
