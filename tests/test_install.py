@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,3 +38,12 @@ def test_the_demo_runs_and_a_missing_extra_is_named(installed):
     ]:
         refused = installed(words)
         assert (refused.returncode, f"patchspark[{extra}]" in refused.stderr) == (2, True)
+
+
+def test_the_demo_runs_from_a_zipped_package(tmp_path):
+    """As under `spark-submit --py-files`."""
+    archive = shutil.make_archive(tmp_path / "package", "zip", ROOT, "patchspark")
+    script = "import patchspark as p; p.demo('out', engine='threads'); print(p.__file__)"
+    settings = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": archive}, "text": True}
+    assert subprocess.check_output([sys.executable, "-c", script], **settings).startswith(archive)
+    assert (tmp_path / "out/reconstruction/reconstruction.png").exists()

@@ -59,12 +59,12 @@ def failure_of(done):
 
 
 def test_an_archive_member_that_expands_too_far(corpus):
-    with zipfile.ZipFile("bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("bomb.png", "w") as member:
-            member.write(Path("a.png").read_bytes())
-            for _ in range(1600):
-                member.write(bytes(1 << 20))
-    assert "GB" in failure_of(capped("ingest", "bomb.zip", *corpus, "--json"))
+    archive = zipfile.ZipFile("bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("bomb.png", "w") as member:
+        member.write(Path("a.png").read_bytes())
+        for _ in range(1600):
+            member.write(bytes(1 << 20))
+    assert "1,500 MB" in failure_of(capped("ingest", "bomb.zip", *corpus, "--json"))
 
 
 def test_a_download_that_expands_too_far(corpus):

@@ -13,8 +13,18 @@ def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
 
 
 def integers(values: np.ndarray) -> pa.Array:
-    values = np.ascontiguousarray(values, np.int64)
-    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values)])
+    return number_column(values, np.int64)
+
+
+def number_column(values: np.ndarray, dtype: type) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(values, dtype))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, buffer])
+
+
+def text_column(texts: list[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, encoded)], dtype=np.int32))
+    return pa.StringArray.from_buffers(len(texts), offsets, pa.py_buffer(b"".join(encoded)))
 
 
 def numbers_in(column: pa.ChunkedArray) -> np.ndarray:

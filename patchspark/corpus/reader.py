@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from patchspark.corpus.columns import numbers_in
-from patchspark.errors import DamagedCorpusError
-from patchspark.imaging.decode import decode
+from patchspark.errors import DamagedCorpusError, PatchsparkError
+from patchspark.imaging.decode import UnreadableImageError, decode
 from patchspark.storage.location import Location
 
 _REMEDY = "restore it, or run `patchspark compact --drop-damaged` and ingest again"
@@ -32,7 +32,12 @@ class ImageRecord:
     content: bytes
 
     def pixels(self) -> np.ndarray:
-        return decode(self.content)
+        try:
+            return decode(self.content)
+        except UnreadableImageError as error:
+            raise PatchsparkError(
+                f"cannot decode {self.source} ({error}): --exclude it, or `patchspark remove` it"
+            ) from None
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def record(options: SearchOptions, identities: Sequence[str], counts: np.ndarray
 
 def write_ids(file: Location, ids: pa.ChunkedArray) -> None:
     with file.create() as stream:
-        pq.write_table(pa.table({"image_id": ids}), stream, use_dictionary=False)
+        pq.write_table(pa.Table.from_arrays([ids], ["image_id"]), stream, use_dictionary=False)
 
 
 def read_ids(file: Location) -> pa.ChunkedArray:

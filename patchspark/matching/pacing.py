@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from patchspark.corpus.columns import numbers_in
 from patchspark.corpus.reader import Partition, pixel_counts
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import Engine
@@ -29,7 +30,7 @@ class Pacer:
         """`guess` is the core-seconds for a pixel. Without one, the first parts are one image."""
         self._engine, self._selection, self._guess = engine, selection, guess
         stored = selection.partitions(1, numbers)[0].entries
-        self._order = stored["number"].to_numpy()
+        self._order = numbers_in(stored["number"])
         self._ends = np.concatenate([[0], np.cumsum(pixel_counts(stored))])
         self._running: deque[tuple[int, int]] = deque()
         self._measured: list[tuple[float, int]] = []

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from patchspark.corpus.columns import integers, number_column, take_rows, text_column
 from patchspark.matching.matches import Matches, from_place
 from patchspark.matching.queries import Queries
 from patchspark.matching.space import Space
@@ -20,31 +21,36 @@ def match_rows(
     query, rank = np.nonzero(matches.found)
     images, rows, cols = from_place(matches.places[query, rank])
     used = np.flatnonzero(np.bincount(images))
-    indices = np.searchsorted(used, images).astype(np.int32)
-    named = space.selection.catalog.select(["image_id", "source"]).take(used)
+    indices = np.searchsorted(used, images)
+    named = take_rows(space.selection.catalog.select(["image_id", "source"]), used)
 
     def text(indices: np.ndarray, values: pa.Array) -> pa.Array:
-        return pa.DictionaryArray.from_arrays(indices, values.cast(pa.string()))
+        return pa.DictionaryArray.from_arrays(_small(indices), values.cast(pa.string()))
 
-    asked: dict[str, object] = {"query": queries.images[query]}
+    asked = {"query": integers(queries.images[query])}
     if labels is not None:
+        first, last = queries.images.min(), queries.images.max()
         asked = {
-            "query_image": text(queries.images[query].astype(np.int32), pa.array(labels)),
-            "query_row": queries.rows[query].astype(np.int32),
-            "query_col": queries.cols[query].astype(np.int32),
+            "query_image": text(
+                queries.images[query] - first, text_column(labels[first : last + 1])
+            ),
+            "query_row": _small(queries.rows[query]),
+            "query_col": _small(queries.cols[query]),
         }
-    return pa.table(
-        {
-            **asked,
-            "rank": rank.astype(np.int32),
-            "distance": matches.distances[query, rank],
-            "image_id": text(indices, named["image_id"].combine_chunks()),
-            "source": text(indices, named["source"].combine_chunks()),
-            "row": rows.astype(np.int32),
-            "col": cols.astype(np.int32),
-            "scale": space.scales[images],
-        }
-    )
+    columns = asked | {
+        "rank": _small(rank),
+        "distance": number_column(matches.distances[query, rank], np.float64),
+        "image_id": text(indices, named["image_id"].combine_chunks()),
+        "source": text(indices, named["source"].combine_chunks()),
+        "row": _small(rows),
+        "col": _small(cols),
+        "scale": number_column(space.scales[images], np.float64),
+    }
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def _small(values: np.ndarray) -> pa.Array:
+    return number_column(values, np.int32)
 
 
 def plain(rows: pa.Table) -> pa.Table:

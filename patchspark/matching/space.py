@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
+from patchspark.corpus.columns import numbers_in, text_column
 from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
 from patchspark.engines.watchdog import within
@@ -27,7 +28,7 @@ class Space:
     @cached_property
     def _stored_sizes(self) -> np.ndarray:
         catalog = self.selection.catalog
-        return np.column_stack([catalog[side].to_numpy() for side in ("height", "width")])
+        return np.column_stack([numbers_in(catalog[side]) for side in ("height", "width")])
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -67,7 +68,8 @@ class Space:
         if self.options.include_self:
             return [NO_IMAGE] * len(images)
         ids = self.selection.catalog["image_id"]
-        return [pc.index(ids, image.input.image_id() or "").as_py() for image in images]
+        wanted = text_column([image.input.image_id() or "" for image in images])
+        return [NO_IMAGE if n is None else n for n in pc.index_in(wanted, ids).to_pylist()]
 
     def blocks(self, images: Sequence[QueryImage]) -> Iterator[Queries]:
         return query_blocks(images, self.options, self.k, self.own_images(images))
