@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from patchspark.options.fields import Options, option
 
+MOST_MATCHES = 256
+
 
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions(Options):
@@ -14,11 +16,11 @@ class AuditOptions(Options):
     )
     k: int = option(
         4,
-        "matches for each query patch; raise it if the corpus holds many copies of a photo",
+        "matches for each query patch at first; more are taken where copies crowd them out",
         metavar="N",
         flag="-k",
         minimum=2,
-        maximum=100,
+        maximum=MOST_MATCHES,
     )
     max_side: int | None = option(
         None,

@@ -89,7 +89,7 @@ class Overlay:
 
     def aligned(self, samples: Samples) -> "Overlay | None":
         """One robust Gauss-Newton step on offset, scales and tone. None if it runs astray."""
-        fit = np.zeros(_UNKNOWNS)
+        fit: np.ndarray = np.zeros(_UNKNOWNS)
         fit[:3] = _matching_tone(samples) if self.tone is None else self.tone
         for doubt in (4.0, 1.0):
             sums = np.zeros((_UNKNOWNS + 1, _UNKNOWNS + 1))

@@ -10,18 +10,48 @@ from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import Engine
 from patchspark.engines.fold import map_corpus
-from patchspark.options.audit import AuditOptions
+from patchspark.options.audit import MOST_MATCHES, AuditOptions
 from patchspark.tracing.candidates import Candidate, candidates_of
 from patchspark.tracing.pairing import find_pairs
 from patchspark.tracing.photo import Photo
-from patchspark.tracing.queries import Block, Query
+from patchspark.tracing.queries import Block, Query, blocks_of
 from patchspark.tracing.regions import Region, grown_region
 
+_MOST_SLOTS = 16_000_000
+"""The most matches, over all its spots, to which one query's search is widened."""
 _SAME_REGION = 0.5
 """Of two regions from one source that share this much of the smaller, the stronger is kept."""
 
 
 def trace(
+    engine: Engine, selection: Selection, block: Block, options: AuditOptions, label: str
+) -> list[Region]:
+    """The block's regions. A query whose sources may have crowded each other out goes again."""
+    regions = _trace_once(engine, selection, block, options, label)
+    by_query = defaultdict(list)
+    for region in regions:
+        by_query[region.query].append(region)
+    wider = replace(options, k=min(4 * options.k, MOST_MATCHES))
+    counts = np.bincount(block.owners, minlength=len(block.queries))
+    again = [
+        query
+        for query, spots in zip(block.queries, counts, strict=True)
+        if options.k < wider.k <= _MOST_SLOTS / max(spots, 1)
+        and _crowded(by_query[query.number], options.k)
+    ]
+    repeated = {query.number for query in again}
+    regions = [region for region in regions if region.query not in repeated]
+    for part in blocks_of(again, wider.k):
+        regions += trace(engine, selection, part, wider, "more copies")
+    return regions
+
+
+def _crowded(regions: list[Region], k: int) -> bool:
+    """Whether some region has as many sources as a spot has matches."""
+    return any(sum(one.overlap(other) >= _SAME_REGION for other in regions) >= k for one in regions)
+
+
+def _trace_once(
     engine: Engine, selection: Selection, block: Block, options: AuditOptions, label: str
 ) -> list[Region]:
     ids = selection.catalog["image_id"]

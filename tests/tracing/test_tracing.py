@@ -101,7 +101,7 @@ def test_the_original_of_a_stored_thumbnail_is_found(tmp_path):
 
 def test_more_copies_than_matches_are_all_found(sources, tmp_path):
     original = sources["source-0.png"]
-    copies = {f"{quality}.png": compressed(original, quality) for quality in range(50, 98, 4)}
+    copies = {f"{cut}.png": original[: 200 - cut] for cut in range(9)}
     query, _ = pasted(HOST, original, (40, 40, 110, 110), (50, 50))
     found = findings(query, corpus_of(copies, tmp_path))
     assert sorted(map(source_of, found)) == sorted(copies)
