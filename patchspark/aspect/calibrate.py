@@ -1,12 +1,13 @@
 """Measures a freshly trained model's errors on held-out images, to size its intervals."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from patchspark.aspect import views
 from patchspark.aspect.group import torch_threads
 from patchspark.aspect.model import Model
-from patchspark.aspect.posterior import Calibration
+from patchspark.aspect.networks.base import Estimate
+from patchspark.aspect.posterior import Calibration, fit_gain
 from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import Engine
@@ -20,20 +21,21 @@ def calibrate(engine: Engine, model: Model, held_out: Selection, seed: int) -> C
     sample = held_out.shuffled(seed)[:_MOST_IMAGES]
     model.prepare()
     with torch_threads(1):
-        scores = map_corpus(engine, _Scores(model, seed), held_out, "Calibrating", numbers=sample)
-    return Calibration.fit([score for image in scores.values() for score in image])
+        found = map_corpus(engine, _Estimates(model, seed), held_out, "Calibrating", numbers=sample)
+    pairs = [pair for number in sorted(found) for pair in found[number]]
+    scores = [abs(estimate.log_ratio - truth) / estimate.spread for truth, estimate in pairs]
+    gain = fit_gain([truth for truth, _ in pairs], [estimate.log_ratio for _, estimate in pairs])
+    return replace(Calibration.fit(scores), gain=gain)
 
 
 @dataclass(frozen=True)
-class _Scores:
+class _Estimates:
     model: Model
     seed: int
 
-    def __call__(self, image: ImageRecord) -> list[float]:
+    def __call__(self, image: ImageRecord) -> list[tuple[float, Estimate]]:
+        """The true log ratio of each view, and the network's answer."""
         network = self.model.network
         photo = views.working_copy(image.pixels())
-        scores = []
-        for view in network.calibration_views(photo, views.random_for(image.image_id, self.seed)):
-            log_ratio, spread = network.estimate(view.square)
-            scores.append(abs(log_ratio - math.log(view.ratio)) / spread)
-        return scores
+        shown = network.calibration_views(photo, views.random_for(image.image_id, self.seed))
+        return [(math.log(view.ratio), network.estimate(view.square)) for view in shown]

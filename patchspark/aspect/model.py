@@ -106,8 +106,8 @@ class Model:
     def predict(self, square: Image.Image) -> dict[str, Prediction]:
         """The ratio that a squashed picture had, under each choice of `--ratios`."""
         log_ratio, spread = self.network.estimate(square)
-        half_width = self.calibration.half_width(spread)
-        return {ratios: predict(log_ratio, half_width, ratios) for ratios in ("camera", "any")}
+        half_width, gain = self.calibration.half_width(spread), self.calibration.gain
+        return {name: predict(log_ratio, half_width, name, gain) for name in ("camera", "any")}
 
     def has_trained_on(self, image_ids: Iterable[str]) -> np.ndarray:
         return np.isin(id_keys(image_ids), self.trained_on)

@@ -29,6 +29,10 @@ _CROP_MEAN, _CROP_DEVIATION = 0.12, 0.35
 """Of the log ratio of cropped photos."""
 _LOG_RATIOS = np.linspace(-2.5, 2.5, 5001)
 
+_LEAST_GAIN = 0.5
+_LEAST_ENERGY = 5
+"""The sum of squares of about 30 balanced log ratios."""
+
 _DEGREES = 5
 """Errors have heavy tails, and are modelled as Student's t with this many degrees of freedom."""
 _T_QUANTILE = 2.015
@@ -48,6 +52,8 @@ class Calibration:
     factor: float | None
     """None if there were too few such photos."""
     views: int
+    gain: float = 1.0
+    """The slope of the estimates against the truth: a network in doubt leans toward square."""
 
     @classmethod
     def fit(cls, scores: Sequence[float]) -> "Calibration":
@@ -62,11 +68,19 @@ class Calibration:
         return max(self.factor * spread, _SHAPE_WIDTH)
 
 
-def predict(log_ratio: float, half_width: float, ratios: str) -> Prediction:
+def fit_gain(truths: Sequence[float], estimates: Sequence[float]) -> float:
+    """Least squares through the origin, on log ratios; 1 if they are too few or too alike."""
+    energy = float(np.dot(truths, truths))
+    if energy < _LEAST_ENERGY:
+        return 1.0
+    return float(np.clip(np.dot(truths, estimates) / energy, _LEAST_GAIN, 1))
+
+
+def predict(log_ratio: float, half_width: float, ratios: str, gain: float = 1) -> Prediction:
     """With `any`, the estimate itself. With `camera`, the posterior's median and quantiles."""
     if ratios == "any":
         return Prediction(*np.exp(log_ratio + half_width * np.array([0, -1, 1])).tolist())
-    scaled = (_LOG_RATIOS - log_ratio) * _T_QUANTILE / half_width
+    scaled = (gain * _LOG_RATIOS - log_ratio) * _T_QUANTILE / half_width
     likelihood = (1 + scaled**2 / _DEGREES) ** (-(_DEGREES + 1) / 2)
     cumulative = np.cumsum(likelihood * _camera_prior())
     shares = np.array([0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from patchspark.aspect.posterior import CAMERA_SHAPES, Calibration, predict
+from patchspark.aspect.posterior import CAMERA_SHAPES, Calibration, fit_gain, predict
 
 
 def test_any_keeps_the_estimate_and_camera_moves_it_to_a_near_shape():
@@ -37,6 +37,14 @@ def test_calibrated_intervals_hold_nine_times_in_ten():
     assert coverage("any") == pytest.approx(0.9, abs=0.025)
     # An interval takes in a camera shape whole or not at all, so it holds a little more often.
     assert 0.9 <= coverage("camera") <= 0.97
+
+
+def test_a_network_that_leans_toward_square_is_allowed_for():
+    truths = np.linspace(-0.7, 0.7, 100)
+    gain = fit_gain(truths, 0.7 * truths)
+    assert gain == pytest.approx(0.7)
+    assert predict(0.7 * math.log(1.5), 0.05, "camera", gain).ratio == 1.5
+    assert fit_gain(truths[:3], 0.7 * truths[:3]) == 1
 
 
 def test_too_few_held_out_views_give_a_wide_interval():
