@@ -11,6 +11,8 @@ from patchspark.errors import InputError
 from patchspark.storage.location import Location
 from patchspark.storage.text import read_text
 
+_RIVALS = [{"sample", "stride", "at"}, {"id", "source"}, {"corpus", "prior"}]
+
 
 def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -> None:
     """Fill in what the command line left out.
@@ -18,7 +20,7 @@ def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -
     One file can serve several verbs, so a key that only another verb has is passed over.
     """
     name = arguments.config
-    settings = _read(name)
+    settings, overruled = _read(name), _overruled(parser, arguments)
     for written, value in settings.items():
         key = written.replace("_", "-")
         if key != written and key in settings:
@@ -28,13 +30,26 @@ def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -
             fix = f"did you mean {close[0]}?" if close else f"see `{parser.prog} --help`"
             raise InputError(f"{name}: unknown key {written!r}; {fix}")
         action = parser.flags.get(key)
-        if action and getattr(arguments, action.dest) is None:
+        if action and key not in overruled and getattr(arguments, action.dest) is None:
             try:
                 setattr(arguments, action.dest, _convert(key, action, value))
             except (ValueError, argparse.ArgumentTypeError):
                 raise InputError(
                     f"{name}: {value!r} is not a value for {key}; see `{parser.prog} --help`"
                 ) from None
+
+
+def _overruled(parser: Parser, arguments: Arguments) -> set[str]:
+    """The keys that would clash with what was typed."""
+    typed = {key for key, flag in parser.flags.items() if getattr(arguments, flag.dest, None)}
+    overruled = {key for rivals in _RIVALS if rivals & typed for key in rivals}
+    if arguments.engine == "threads":
+        overruled.add("master")
+    if str(getattr(arguments, "method", "")).endswith("lsh"):
+        overruled.add("eps")
+    if "quality" in typed and typed & {"patches", "images"}:
+        overruled.add("patch-size")
+    return overruled
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -50,7 +65,8 @@ def _convert(key: str, action: argparse.Action, value: Any) -> Any:
             raise ValueError(value)
         return value != key.startswith("no-")
     if isinstance(action, argparse._AppendAction):
-        return [_parse(action, item) for item in (value if isinstance(value, list) else [value])]
+        is_one = not isinstance(value, list) or (key == "at" and int in map(type, value))
+        return [_parse(action, item) for item in ([value] if is_one else value)]
     return _parse(action, value)
 
 

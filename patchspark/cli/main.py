@@ -14,6 +14,7 @@ from patchspark.cli.display import showing_progress
 from patchspark.cli.parser import Arguments
 from patchspark.cli.verb import Verb
 from patchspark.errors import InputError, PatchsparkError
+from patchspark.storage.text import printable
 
 # The modules of this package that define VERBS, in the order of the help page.
 _MODULES = [
@@ -79,11 +80,15 @@ def _run(verb: Verb, words: list[str], verbs: list[Verb]) -> int:
     if {"-h", "--help"} & set(words):
         print(parser.format_help(), end="")
         return 0
-    arguments = parser.parse_intermixed_args(words, Arguments())
+    # Only the plain parser honours `--`; only the other takes inputs on both sides of an option.
+    parse = parser.parse_args if "--" in words else parser.parse_intermixed_args
+    arguments = parse(words, Arguments())
     if arguments.config:
         from patchspark.cli.config import apply_config
 
         apply_config(parser, arguments, {key for other in verbs for key in other.parser().flags})
+    if getattr(arguments, "estimate", None):
+        parser.needed.remove("output")
     if missing := [f"--{name}" for name in parser.needed if getattr(arguments, name) is None]:
         parser.error(f"{' and '.join(missing)} must be given")
     if arguments.workers and "numpy" not in sys.modules:
@@ -93,7 +98,7 @@ def _run(verb: Verb, words: list[str], verbs: list[Verb]) -> int:
     # Whatever a library or a user's feature prints must not end up in the summary.
     with showing_progress(), redirect_stdout(sys.stderr):
         reply = verb.run(arguments)
-    print(json.dumps(reply.summary, default=str) if arguments.json else reply.text)
+    print(json.dumps(reply.summary, default=str) if arguments.json else printable(reply.text))
     return reply.status
 
 

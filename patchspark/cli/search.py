@@ -1,6 +1,5 @@
 """`search` and `reconstruct`."""
 
-import argparse
 from collections.abc import Collection
 from typing import Any
 
@@ -35,14 +34,6 @@ def search_keywords(arguments: Arguments) -> dict[str, Any]:
     }
 
 
-class _Estimating(argparse.Action):
-    """An estimate writes nothing, so it needs no --output."""
-
-    def __call__(self, parser: Any, arguments: argparse.Namespace, *_: Any) -> None:
-        arguments.estimate = True
-        parser.needed = [name for name in parser.needed if name != "output"]
-
-
 def _configure_search(parser: Parser) -> None:
     parser.add_inputs("QUERY", "an image, or a folder of images")
     parser.add_options(QueryOptions, "query patches")
@@ -52,9 +43,7 @@ def _configure_search(parser: Parser) -> None:
         metavar="EARLIER_OUTPUT",
         help="scan only the images that this exact result lacks; the matches are the same",
     )
-    parser.add_argument(
-        "--estimate", action=_Estimating, nargs=0, help="time a sample, and predict the search"
-    )
+    parser.add_switch("--estimate", "time a sample, and predict the search; needs no --output")
     parser.add_options(EstimateOptions, "with --estimate")
 
 

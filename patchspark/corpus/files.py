@@ -1,11 +1,11 @@
 """Names for new files, which tell who wrote them and until when they may be committed."""
 
-import hashlib
 import os
 import re
-import socket
 import uuid
 from dataclasses import dataclass
+
+from patchspark.storage.writers import has_exited, this_host
 
 _NAME = re.compile(r"part-(\d+)-([0-9a-f]{6})-(\d+)-[0-9a-f]{12}\.parquet")
 
@@ -20,7 +20,7 @@ class Author:
 
     @classmethod
     def here(cls, epoch: int) -> "Author":
-        return cls(epoch, _this_host(), os.getpid())
+        return cls(epoch, this_host(), os.getpid())
 
     @classmethod
     def of(cls, file_name: str) -> "Author | None":
@@ -32,14 +32,7 @@ class Author:
         return f"part-{self.epoch}-{self.host}-{self.process}-{uuid.uuid4().hex[:12]}.parquet"
 
     def has_exited(self) -> bool:
-        """Known only for a process of this host."""
-        if self.host != _this_host() or os.name != "posix":
-            return False
-        try:
-            os.kill(self.process, 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-        return False
+        return has_exited(self.host, self.process)
 
 
 @dataclass(frozen=True)
@@ -47,7 +40,3 @@ class DataFile:
     name: str
     size: int
     rows: int
-
-
-def _this_host() -> str:
-    return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from patchspark.errors import InputError
 from patchspark.imaging.decode import Picture, UnreadableImageError, read_picture
 from patchspark.imaging.recognise import is_image
 from patchspark.storage.location import Location, PathLike
+from patchspark.storage.text import printable
 from patchspark.storage.walk import walk
 
 ImageLike = PathLike | np.ndarray
@@ -51,6 +52,8 @@ class InputImage:
 def list_inputs(images: ImagesLike) -> list[InputImage]:
     """Expand folders, in name order. A file that is named twice is listed once."""
     given = [images] if isinstance(images, str | os.PathLike | Location | np.ndarray) else images
+    if not isinstance(given, Iterable):
+        raise InputError(f"images are paths or NumPy arrays, not {type(images).__name__}")
     listed: dict[object, InputImage] = {}
     for number, item in enumerate(given):
         if isinstance(item, np.ndarray):
@@ -98,7 +101,7 @@ def output_names(images: Sequence[InputImage], suffix: str | None = None) -> lis
 
 
 def _files(path: PathLike) -> Iterator[InputImage]:
-    location, typed = Location.of(path), _printable(str(path))
+    location, typed = Location.of(path), printable(str(path))
     if not location.exists():
         raise InputError(f"{typed} does not exist: check the path")
     if not location.is_folder():
@@ -108,12 +111,8 @@ def _files(path: PathLike) -> Iterator[InputImage]:
     if not found:
         raise InputError(f"{typed} holds no images: name a folder of photos")
     for file in found:
-        label = posixpath.join(typed, _printable(file.relative))
+        label = posixpath.join(typed, printable(file.relative))
         yield InputImage(label, file.relative, file.location)
-
-
-def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _holds_image(file: Location) -> bool:

@@ -5,6 +5,8 @@ import numpy as np
 MAX_PSNR = 100.0
 """The score of identical pictures, since JSON has no infinity."""
 
+_WINDOW, _STRIP = 7, 128
+
 
 def psnr(truth: np.ndarray, estimate: np.ndarray) -> float:
     """Peak signal-to-noise ratio in decibels."""
@@ -16,9 +18,14 @@ def ssim(truth: np.ndarray, estimate: np.ndarray) -> float:
     """Mean structural similarity (Wang et al., 2004) over 7x7 windows and over channels."""
     from skimage.metrics import structural_similarity
 
-    def widened(picture: np.ndarray) -> np.ndarray:
-        short = [(0, max(0, 7 - side)) for side in picture.shape[:2]]
-        return np.pad(np.atleast_3d(picture), [*short, (0, 0)], mode="symmetric")
-
-    score = structural_similarity(widened(truth), widened(estimate), channel_axis=2, data_range=1)
-    return float(score)
+    if min(truth.shape[:2]) < _WINDOW:
+        short = [(0, max(0, _WINDOW - side)) for side in truth.shape[:2]] + [(0, 0)]
+        truth, estimate = (np.pad(np.atleast_3d(p), short, "symmetric") for p in (truth, estimate))
+    # In strips, because the whole picture would take a dozen float copies.
+    tops = range(0, len(truth) - _WINDOW + 1, _STRIP)
+    strips = [
+        [np.atleast_3d(picture[top : top + _STRIP + _WINDOW - 1]) for picture in (truth, estimate)]
+        for top in tops
+    ]
+    scores = [structural_similarity(*pair, channel_axis=2, data_range=1) for pair in strips]
+    return float(np.average(scores, weights=[len(pair[0]) - _WINDOW + 1 for pair in strips]))

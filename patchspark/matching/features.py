@@ -124,9 +124,9 @@ def groups_of(labels: np.ndarray) -> list[np.ndarray]:
 def _load(name: str) -> Callable[[np.ndarray], np.ndarray]:
     try:
         function = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+    except Exception as error:  # Importing runs the user's code.
         raise InputError(
-            f"cannot load the feature {name}: {error}; put its module on PYTHONPATH"
+            f"cannot load the feature {name}: {error!r}; put its module on PYTHONPATH"
         ) from None
     if not callable(function):
         raise InputError(f"the feature {name} is not a function")

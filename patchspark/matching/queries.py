@@ -16,6 +16,9 @@ Corners = tuple[np.ndarray, np.ndarray]
 _BLOCK_BYTES = 40 << 20
 """The size of a block's vectors and top-k table together. A worker holds a few copies."""
 
+_BYTES_PER_QUERY = 200
+"""Its code, its working arrays and its position."""
+
 NO_IMAGE = -1
 
 
@@ -114,7 +117,7 @@ def grid(rows: np.ndarray, cols: np.ndarray) -> Corners:
 
 
 def block_size(dimensions: int, k: int) -> int:
-    return max(1, _BLOCK_BYTES // (4 * dimensions + 16 * k))
+    return max(1, _BLOCK_BYTES // (4 * dimensions + 16 * k + _BYTES_PER_QUERY))
 
 
 def query_blocks(

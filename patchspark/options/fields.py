@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import Field, dataclass, field, fields
+from numbers import Integral, Real
 from typing import Any
 
 from patchspark.errors import InputError
@@ -42,16 +43,27 @@ class Options:
     def __post_init__(self) -> None:
         for declared in fields(self):
             value = getattr(self, declared.name)
-            if isinstance(declared.default, tuple):
-                value = (value,) if isinstance(value, str) else tuple(value)
+            if value is None or "spec" not in declared.metadata:
+                continue
+            if isinstance(declared.default, tuple) and isinstance(value, str):
+                value = (value,)
+            if hasattr(value, "__len__") and not isinstance(value, str):
+                value = tuple(value)
                 object.__setattr__(self, declared.name, value)
-            if "spec" in declared.metadata and value is not None:
-                for item in value if isinstance(value, tuple) else (value,):
-                    _check(item, declared.metadata["spec"], flag_of(declared))
+            for item in value if isinstance(value, tuple) else (value,):
+                _check(item, declared)
 
 
-def _check(value: Any, spec: Spec, flag: str) -> None:
-    if isinstance(value, float) and not math.isfinite(value):
+def _check(value: Any, declared: Field[Any]) -> None:
+    spec: Spec = declared.metadata["spec"]
+    kind = declared.type
+    if kind in (int, int | None) and not isinstance(value, Integral):
+        wanted = "a whole number"
+    elif kind in (float, float | None) and not isinstance(value, Real):
+        wanted = "a number"
+    elif kind is str and not isinstance(value, str):
+        wanted = "a string"
+    elif isinstance(value, float) and not math.isfinite(value):
         wanted = "a finite number"
     elif spec.choices is not None and value not in spec.choices:
         wanted = "one of " + ", ".join(spec.choices)
@@ -63,4 +75,4 @@ def _check(value: Any, spec: Spec, flag: str) -> None:
         wanted = f"at most {spec.maximum:,}"
     else:
         return
-    raise InputError(f"{flag} must be {wanted}, not {value!r}")
+    raise InputError(f"{flag_of(declared)} must be {wanted}, not {value!r}")

@@ -84,8 +84,6 @@ class SearchOptions(Options):
     )
 
     def __post_init__(self) -> None:
-        if self.widths is not None:
-            object.__setattr__(self, "widths", tuple(self.widths))
         super().__post_init__()
         if self.feature not in FEATURES and ":" not in self.feature:
             known = ", ".join(FEATURES)

@@ -2,17 +2,22 @@
 
 import hashlib
 import json
+import os
+import re
+import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from patchspark.errors import InputError
+from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.walk import walk
+from patchspark.storage.writers import has_exited, this_host
 
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
 _WORK_FOLDER = ".patchspark-unfinished"
+_STAGING = re.compile(r"files-(\w{6})-(\d+)-\w+")
 
 
 class Output:
@@ -33,21 +38,26 @@ class Output:
     ) -> None:
         self.folder = Location.of(folder)
         self._work = self.folder / _WORK_FOLDER
-        self._staging = self._work / "files"
+        self._id = uuid.uuid4().hex
+        self._staging = self._work / f"files-{this_host()}-{os.getpid()}-{self._id}"
         self._journal = self._work / "publishing.json"
-        self._inputs, self._steps = set(inputs), set(steps)
+        self._inputs, self._steps = set(map(_real, inputs)), set(steps)
         self._check_free(overwrite)
-        self._staging.remove()
+        self._earlier_run = self._present_run()
+        for child in self._work.children():
+            if (left := _STAGING.fullmatch(child.name)) and has_exited(left[1], int(left[2])):
+                child.remove()
 
     def begin(self) -> None:
         """Mark the run as unfinished, so that the next one may take over its `steps`."""
         self._work.make_folder()
         (self.folder / RUN_FILE).remove()
+        self._earlier_run = None
 
     def file(self, name: str) -> Location:
         """Where to write the file that will be published as `name`, a path below the folder."""
         target = self.folder / name
-        if target in self._inputs:
+        if self._inputs and _real(target) in self._inputs:
             raise InputError(f"the output would replace its own input {target}: use another folder")
         if target.is_folder():
             raise InputError(f"{target} is a folder, not a result: use another output folder")
@@ -59,7 +69,12 @@ class Output:
         return self._work / "checkpoints" / key.hexdigest()[:32]
 
     def finish(self, verb: str, record: Mapping[str, Any]) -> None:
-        """Publish the staged files in place of the earlier result's, then write `run.json`."""
+        """Publish the staged files, then write `run.json`. No other file is touched."""
+        if self._present_run() != self._earlier_run:
+            self._staging.remove()
+            raise PatchsparkError(
+                f"another run finished in {self.folder} meanwhile: run this again"
+            )
         staged = list(walk(self._staging))
         names = [found.relative for found in staged]
         earlier = _listed_files(self.folder / RUN_FILE) | _listed_files(self._journal)
@@ -68,24 +83,34 @@ class Output:
         (self.folder / RUN_FILE).remove()
         for found in staged:
             found.location.move_to(self.folder / found.relative)
-        for name in earlier.difference(names):
-            stale = self.folder / name
-            if stale not in self._inputs and not stale.is_folder():
-                stale.remove()
-        (self.folder / RUN_FILE).write_bytes(_run_bytes({"verb": verb, **record, "files": names}))
+        run = {"verb": verb, "run_id": self._id, **record, "files": names}
+        (self.folder / RUN_FILE).write_bytes(_run_bytes(run))
         self._work.remove()
+
+    def _present_run(self) -> bytes | None:
+        file = self.folder / RUN_FILE
+        return file.read_bytes() if file.exists() else None
 
     def _check_free(self, overwrite: bool) -> None:
         existing = self.folder
-        while not existing.exists():
+        while not (existing.exists() or (existing.is_local and os.path.islink(existing.path))):
             existing = existing.parent
         if not existing.is_folder():
             raise InputError(f"{existing} is a file: the output must be a folder")
+        if existing.is_local and not os.access(existing.path, os.W_OK | os.X_OK):
+            raise InputError(f"{existing} is not writable: use another output folder")
         ours = {name.split("/")[0] for name in _listed_files(self._journal)} | {_WORK_FOLDER}
         if self._work.exists():
             ours |= self._steps
         if not overwrite and any(child.name not in ours for child in self.folder.children()):
             raise InputError(f"{self.folder} is not empty: use another folder, or --overwrite")
+
+
+def claim_output(
+    folder: PathLike | None, overwrite: bool, inputs: Iterable[Location] = ()
+) -> Output | None:
+    """For a workflow whose output is optional."""
+    return None if folder is None else Output(folder, overwrite=overwrite, inputs=inputs)
 
 
 def read_run(folder: PathLike) -> dict[str, Any]:
@@ -101,6 +126,10 @@ def read_run(folder: PathLike) -> dict[str, Any]:
     return dict(run)
 
 
+def _real(file: Location) -> Location:
+    return Location("", os.path.realpath(file.path)) if file.is_local else file
+
+
 def _run_bytes(record: Mapping[str, Any]) -> bytes:
     return json.dumps({"patchspark_format": RUN_FORMAT, **record}, indent=2, default=str).encode()
 
@@ -110,5 +139,5 @@ def _listed_files(file: Location) -> set[str]:
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         record = json.loads(file.read_bytes())
         if record["patchspark_format"]:
-            return {name for name in record["files"] if not {"", ".."} & set(name.split("/"))}
+            return set(record["files"])
     return set()

@@ -16,7 +16,7 @@ from patchspark.options.subset import Subset
 from patchspark.reports.aspect import evaluation_report, gallery_numbers, gallery_row
 from patchspark.reports.page import REPORT_FILE
 from patchspark.storage.location import PathLike
-from patchspark.storage.output import Output
+from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes
 
 
@@ -35,7 +35,7 @@ def evaluate_aspect(
     `model` is a folder that `train_aspect` wrote (default: the model that comes with patchspark).
     `output` gets `predictions.csv` and a report.
     """
-    folder = None if output is None else Output(output, overwrite=overwrite)
+    folder = claim_output(output, overwrite)
     loaded = Model.load(model)
     if folder and (folder.folder / WEIGHTS_FILE).exists():
         raise InputError("the output would replace a model: use another folder")

@@ -20,7 +20,7 @@ from patchspark.options.subset import Subset
 from patchspark.reports.audit import audit_report
 from patchspark.reports.page import REPORT_FILE
 from patchspark.storage.location import PathLike
-from patchspark.storage.output import Output
+from patchspark.storage.output import claim_output
 from patchspark.tracing.exhibits import exhibits_of
 from patchspark.tracing.findings import FINDINGS_FILE, findings_table, strongest_first
 from patchspark.tracing.queries import QuerySet, blocks_of, query_set
@@ -54,7 +54,7 @@ def audit(
     """
     started = time.time()
     audited = query_set(queries)
-    folder = Output(output, overwrite=overwrite, inputs=audited.files) if output else None
+    folder = claim_output(output, overwrite, audited.files)
     selection = select(corpus, subset)
     audited.check()
     with start_engine(engine) as running:

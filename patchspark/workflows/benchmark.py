@@ -25,7 +25,7 @@ from patchspark.options.subset import Subset
 from patchspark.reports.benchmark import benchmark_report
 from patchspark.reports.page import REPORT_FILE
 from patchspark.storage.location import PathLike
-from patchspark.storage.output import Output
+from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def benchmark(
     """
     started = time.time()
     inputs = list_inputs(queries)
-    folder = Output(output, overwrite=overwrite, inputs=input_files(inputs)) if output else None
+    folder = claim_output(output, overwrite, input_files(inputs))
     subset = replace(subset, images=subset.images or protocol.images)
     selection = select(corpus, subset)
     side = min(protocol.side, options.max_side or protocol.side)

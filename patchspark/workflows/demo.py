@@ -27,7 +27,9 @@ def demo(
 
     Everything goes into `output`, by default ./patchspark-demo.
     """
-    claimed = Output(output or "patchspark-demo", overwrite=overwrite, steps=_STEPS)
+    claimed = Output(
+        "patchspark-demo" if output is None else output, overwrite=overwrite, steps=_STEPS
+    )
     corpus = claimed.folder / _CORPUS
     with as_file(files("patchspark") / "demo_photos") as photos, start_engine(engine) as running:
         cat = photos / "cat.jpg"

@@ -55,7 +55,7 @@ def info(
         "formats": dict(Counter({f["values"]: f["counts"] for f in formats}).most_common()),
         "history": list(map(_describe, stored.history(_HISTORY_LENGTH))),
     }
-    if output:
+    if output is not None:
         from patchspark.reports.info import contact_sheet, thumbnail
         from patchspark.reports.page import REPORT_FILE
 

@@ -51,8 +51,9 @@ def search_patches(
         raise InputError(f"patches have shape {patches.shape}: give (n, size, size[, channels])")
     if patches.dtype not in (np.uint8, np.uint16) and patches.dtype.kind != "f":
         raise InputError(f"patches are {patches.dtype}: give uint8, uint16 or floats")
-    if not np.isfinite([patches.min(), patches.max()]).all():
-        raise InputError("patches hold NaN or infinity: give finite values")
+    largest = np.abs([patches.min(), patches.max()]).max() if patches.dtype.kind == "f" else 0
+    if not largest <= (1e12 if ":" in feature else 4):
+        raise InputError("patches have values far outside [0, 1], or NaN: scale them to [0, 1]")
     if options.feature not in (feature, SearchOptions.feature):
         raise InputError(f"pass feature={options.feature!r} to say what the patches hold")
     options = replace(options, feature=feature, patch_size=patches.shape[1])

@@ -22,7 +22,7 @@ from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
 from patchspark.reports.reconstruct import reconstruction_report
 from patchspark.storage.location import PathLike
-from patchspark.storage.output import Output
+from patchspark.storage.output import claim_output
 from patchspark.workflows.search_run import SearchRun
 
 
@@ -50,7 +50,7 @@ def reconstruct(
     """
     started = time.time()
     given, options = one_input(query), replace(options, k=1)
-    folder = Output(output, overwrite=overwrite, inputs=input_files([given])) if output else None
+    folder = claim_output(output, overwrite, input_files([given]))
     space = Space(select(corpus, subset), options)
     image = read_query(given, options, partial(covering_corners, options.patch_size))
     _require_patches(space, image)

@@ -24,7 +24,7 @@ from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
 from patchspark.reports.search import search_report
 from patchspark.storage.location import Location, PathLike
-from patchspark.storage.output import Output
+from patchspark.storage.output import Output, claim_output
 from patchspark.workflows.search_run import SearchRun
 from patchspark.workflows.search_since import Update
 
@@ -64,7 +64,7 @@ def search(
     """
     started = time.time()
     inputs = list_inputs(queries)
-    folder = Output(output, overwrite=overwrite, inputs=input_files(inputs)) if output else None
+    folder = claim_output(output, overwrite, input_files(inputs))
     space = Space(select(corpus, subset), options)
     choose = partial(chosen_corners, patches, options)
     images = [read_query(image, options, choose) for image in inputs]

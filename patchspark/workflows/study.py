@@ -29,7 +29,7 @@ from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
 from patchspark.reports.study import study_report
 from patchspark.storage.location import PathLike
-from patchspark.storage.output import Output
+from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes
 from patchspark.workflows.study_run import StudyRun
 
@@ -65,7 +65,7 @@ def study(
     """
     started = time.time()
     inputs = list_inputs(queries)
-    folder = Output(output, overwrite=overwrite, inputs=input_files(inputs)) if output else None
+    folder = claim_output(output, overwrite, input_files(inputs))
     selection, keep_copies = select(corpus, subset), plan.include_self or options.include_self
     # Copies are taken out for all queries together, so no query leaves out an image of its own.
     sized = [

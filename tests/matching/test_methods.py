@@ -142,3 +142,10 @@ def test_a_deadline_keeps_what_was_found_and_gives_every_query_a_share(method, m
 def test_unsupported_combinations_are_refused_by_name(settings, named):
     with pytest.raises(InputError, match=named):
         SearchOptions(**settings)
+
+
+def test_adaptive_lsh_answers_a_query_that_is_far_from_everything():
+    options = SearchOptions(k=1, method="adaptive-lsh", feature="rgb", patch_size=32)
+    case = Case([photo(1) // 8], 255 - photo(2) // 8, options)
+    assert case.search().matches.found.all()
+    assert not case.search(replace(options, widths=(1, 5, 10, 40))).matches.found.any()

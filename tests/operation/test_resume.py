@@ -63,7 +63,7 @@ def test_a_rerun_scans_only_what_was_left_on_any_number_of_workers(library, cut_
 
 
 def test_finished_blocks_of_queries_are_not_searched_again(library, cut_short, monkeypatch):
-    monkeypatch.setattr(queries, "_BLOCK_BYTES", 5000)
+    monkeypatch.setattr(queries, "_BLOCK_BYTES", 7000)
     calls = cut_short(lambda: flaky_search(library), images=24)
     assert flaky_search(library).matches == library.search(feature="rgb").matches
     assert len(calls) == 12

@@ -1,8 +1,10 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
-from patchspark import InputError
+from patchspark import InputError, PatchsparkError
 from patchspark.imaging.inputs import list_inputs, output_names
 from patchspark.storage.location import Location
 from patchspark.storage.output import Output
@@ -21,11 +23,37 @@ def listed(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_new_result_removes_the_old_ones_files_and_no_others(tmp_path):
+def test_a_new_result_deletes_nothing_that_it_does_not_replace(tmp_path):
     publish(tmp_path, "a", "deep/b")
     (tmp_path / "mine").touch()
     publish(tmp_path, "c", overwrite=True)
-    assert listed(tmp_path) == {"c", "mine", "run.json"}
+    assert listed(tmp_path) == {"a", "deep/b", "c", "mine", "run.json"}
+    assert json.loads((tmp_path / "run.json").read_text())["files"] == ["c"]
+
+
+def test_a_second_claim_leaves_a_running_jobs_files_alone(tmp_path):
+    running = Output(tmp_path)
+    running.file("a").write_bytes(b"a")
+    Output(tmp_path)
+    running.finish("test", {})
+    assert listed(tmp_path) == {"a", "run.json"}
+
+
+def test_of_two_runs_in_one_folder_the_slower_fails(tmp_path):
+    slower = Output(tmp_path)
+    slower.file("a").write_bytes(b"late")
+    publish(tmp_path, "a")
+    with pytest.raises(PatchsparkError, match="another run"):
+        slower.finish("test", {})
+    assert (tmp_path / "a").read_text() == "a"
+
+
+def test_a_dead_runs_files_are_cleared_at_once(tmp_path):
+    script = "import sys; from patchspark.storage.output import Output as O; O(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", f"{script}.file('a').write_bytes(b'a')", tmp_path])
+    assert listed(tmp_path)
+    Output(tmp_path)
+    assert not listed(tmp_path)
 
 
 def test_the_old_result_stands_until_the_new_one_is_complete(tmp_path):
@@ -47,22 +75,17 @@ def test_a_run_that_died_while_publishing_is_taken_over_with_no_flag(tmp_path, m
         patch.setattr(Location, "move_to", dying)
         publish(tmp_path, "a", "b")
     assert not (tmp_path / "run.json").exists()
-    publish(tmp_path, "c")
-    assert listed(tmp_path) == {"c", "run.json"}
+    publish(tmp_path, "a", "b")
+    assert listed(tmp_path) == {"a", "b", "run.json"}
 
 
-def test_an_input_is_never_replaced(tmp_path):
+@pytest.mark.parametrize("through", ["real", "link"])
+def test_an_input_is_never_replaced(tmp_path, through):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    inputs = [Location.of(tmp_path / through / "a")]
     with pytest.raises(InputError, match="its own input"):
-        publish(tmp_path, "a", overwrite=True, inputs=[Location.of(tmp_path / "a")])
-
-
-def test_a_record_cannot_delete_outside_its_folder(tmp_path):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "precious").touch()
-    record = {"patchspark_format": 1, "files": ["../precious", str(tmp_path / "precious")]}
-    (tmp_path / "out/run.json").write_text(json.dumps(record))
-    publish(tmp_path / "out", "a", overwrite=True)
-    assert (tmp_path / "precious").exists()
+        publish(tmp_path / "real", "a", overwrite=True, inputs=inputs)
 
 
 def test_outputs_mirror_their_inputs_and_never_collide(tmp_path):

@@ -238,3 +238,20 @@ def test_bad_input_is_refused_before_spark_starts(monkeypatch, cli, corpus, quer
     Path("half.jpg").write_bytes(save(photo(0), Path("whole.jpg")).read_bytes()[:900])
     assert cause in cli("search", "--corpus", corpus, "--output", "out", *words.split()).refusal
     assert not Path("out").exists()
+
+
+def test_the_command_line_wins_over_a_rival_in_the_config(run, query, tmp_path):
+    (tmp_path / "settings.toml").write_text('sample = 7\neps = 0.2\nmaster = "local[1]"')
+    words = ["--config", tmp_path / "settings.toml", "--at", "1,1", "--method", "lsh"]
+    assert run(*words, "--", query).summary["queries"] == 1
+
+
+def test_an_empty_output_path_is_refused(run, query):
+    assert "path is empty" in run(query, "--output", "").refusal
+
+
+def test_options_take_lists_and_refuse_other_types():
+    assert QueryOptions(region=np.array([0, 0, 9, 9])) == QueryOptions(region=[0, 0, 9, 9])
+    for wrong in ({"k": 5.0}, {"feature": len}, {"eps": "1"}):
+        with pytest.raises(patchspark.InputError, match="must be a"):
+            SearchOptions(**wrong)

@@ -20,6 +20,7 @@ from patchspark.matching.kernels.topk import Table
 # From its low end, a sort key holds a position, a length, some signs, a hash key and a round.
 _POSITION_BITS, _LENGTH_BITS, _SIGN_BITS, _KEY_BITS = 19, 14, 3, 24
 _BUCKET_SPAN = 1 << (_POSITION_BITS + _LENGTH_BITS + _SIGN_BITS)
+_ROUND_SPAN = _BUCKET_SPAN << _KEY_BITS
 _WINDOW = 20
 """The members of a bucket that are ranked, for each distance in the budget."""
 _SHARES = (0.5, 2.0)
@@ -71,10 +72,14 @@ def probe(
     queries: Hashed,
     vectors: np.ndarray,
     budgets: np.ndarray,
+    last_resort: bool,
     stop_at: float,
     table: Table,
 ) -> tuple[int, bool]:
-    """One round for every query. Gives the distances computed, and whether it finished in time."""
+    """One round for every query. Gives the distances computed, and whether it finished in time.
+
+    As a `last_resort`, a query whose buckets are all empty is given the widest table's others.
+    """
     count, patches = tables.entries.shape
     longest = min(patches, _WINDOW * int(budgets.max())) + 32
     scratch = _Scratch(
@@ -85,7 +90,9 @@ def probe(
         np.empty((count + 1) * longest, np.int32),
         np.full(tile.rows * tile.pitch, -1, np.int32),
     )
-    return _probe(tile, tables, round_, queries, vectors, budgets, stop_at, scratch, table)
+    return _probe(
+        tile, tables, round_, queries, vectors, budgets, last_resort, stop_at, scratch, table
+    )
 
 
 @inline
@@ -127,6 +134,7 @@ def _probe(
     queries: Hashed,
     vectors: np.ndarray,
     budgets: np.ndarray,
+    last_resort: bool,
     stop_at: float,
     scratch: _Scratch,
     table: Table,
@@ -140,8 +148,16 @@ def _probe(
             return distances, False
         ranked = 0
         for number in range(len(tables.entries)):
-            _find_window(tables, number, round_, queries, query, budgets[query], scratch)
+            _find_window(
+                tables, number, round_, queries, query, budgets[query], _BUCKET_SPAN, scratch
+            )
             ranked += _estimate(tables, number, queries, query, scratch)
+        if ranked == 0 and last_resort:
+            widest = len(tables.entries) - 1
+            _find_window(
+                tables, widest, round_, queries, query, budgets[query], _ROUND_SPAN, scratch
+            )
+            ranked = _estimate(tables, widest, queries, query, scratch)
         count = 0
         for share in _SHARES:
             cutoff = _cutoff(int(share * budgets[query]) + 1, ranked, scratch)
@@ -173,12 +189,13 @@ def _find_window(
     queries: Hashed,
     query: int,
     budget: int,
+    span: int,
     scratch: _Scratch,
 ) -> None:
     entries, centre = tables.entries[number], _entry(queries, query, number, round_)
-    bucket = centre & -_BUCKET_SPAN
+    bucket = centre & -span
     first = _first_at_least(entries, bucket, 0, len(entries))
-    last = _first_at_least(entries, bucket | (_BUCKET_SPAN - 1), first, len(entries))
+    last = _first_at_least(entries, bucket | (span - 1), first, len(entries))
     size = min(last - first, _WINDOW * budget)
     if size < last - first:
         # Shorter patches are far more common, so a query's neighbours tend to be shorter than it.

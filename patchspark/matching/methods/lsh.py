@@ -51,6 +51,7 @@ def hash_family(options: SearchOptions, dimensions: int) -> HashFamily:
 class LshSearcher:
     def __init__(self, vectors: np.ndarray, options: SearchOptions) -> None:
         self._vectors = vectors
+        self._answers_all = options.method == "adaptive-lsh" and options.widths is None
         self._family = hash_family(options, vectors.shape[1])
         self._hashed = hash_vectors(vectors, self._family)
 
@@ -66,9 +67,9 @@ class LshSearcher:
             # Rounds differ a little from their planned sizes, which must not bind an ample budget.
             budgets = np.where(allowance.distances >= patches, 64 * patches, due - spent)
             stop_at = started + allowance.seconds if round_ else math.inf
-            distances, finished = probe(
-                tile, tables, round_, self._hashed, self._vectors, budgets, stop_at, matches.table
-            )
+            last_resort = self._answers_all and round_ == rounds - 1
+            asked = (self._hashed, self._vectors, budgets, last_resort)
+            distances, finished = probe(tile, tables, round_, *asked, stop_at, matches.table)
             effort.distances, spent = effort.distances + distances, due
             if not finished:
                 effort.cut_short = True
