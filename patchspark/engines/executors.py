@@ -18,7 +18,7 @@ from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.location import Location
 
 _ARCHIVE = "patchspark-package.zip"
-_NEEDED = ("lazy_loader", "numba", "numpy", "PIL", "pillow_heif", "pyarrow", "threadpoolctl")
+_NEEDED = ("numba", "numpy", "PIL", "pillow_heif", "pyarrow", "threadpoolctl")
 _CACHE_LOCATORS = (
     "patchspark.engines.kernel_cache.PortableLocator,"
     "InTreeCacheLocator,UserWideCacheLocator,IPythonCacheLocator,ZipCacheLocator"

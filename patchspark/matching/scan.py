@@ -1,11 +1,11 @@
 """A search as a fold: each image's patches go into top-k tables, and the tables merge."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from patchspark.engines.base import Engine
 from patchspark.engines.fold import FoldTask
 from patchspark.errors import InputError
 from patchspark.matching.features import Feature
+from patchspark.matching.kernels.topk import NOWHERE
 from patchspark.matching.matches import Matches
 from patchspark.matching.methods.base import UNLIMITED, Allowance, Effort, Searcher
 from patchspark.matching.methods.choose import limits_of, searcher_for
@@ -63,6 +64,12 @@ class Found:
         return Found(self.matches.merge(other.matches), self.tally + other.tally)
 
 
+class Assignment(NamedTuple):
+    partition: Partition
+    thresholds: np.ndarray | None
+    """Those of all the workers' matches so far, which are tighter than any one worker's."""
+
+
 class SearchFold:
     """Searches images for one block of queries, and is the task that does so for a partition.
 
@@ -81,8 +88,10 @@ class SearchFold:
     def _searcher(self) -> Searcher:
         return searcher_for(self._queries.vectors, self._options)
 
-    def __call__(self, partition: Partition, advance: Advance) -> Found:
-        found = FoldTask(self)(partition, advance)
+    def __call__(self, assignment: Assignment, advance: Advance) -> Found:
+        if assignment.thresholds is not None:
+            self._best = _limited(self.empty().matches, assignment.thresholds[:, None])
+        found = FoldTask(self)(assignment.partition, advance)
         self._best = found.matches.merge(self._best or found.matches)
         return found
 
@@ -154,6 +163,12 @@ class SearchFold:
         return effort
 
 
+def _limited(matches: Matches, thresholds: np.ndarray) -> Matches:
+    """Empty the slots that are beyond the thresholds, and let nothing so far in again."""
+    places = np.where(matches.distances > thresholds, NOWHERE, matches.places)
+    return Matches(np.minimum(matches.distances, thresholds), places)
+
+
 @dataclass(frozen=True)
 class Progress:
     """A scan that may be unfinished."""
@@ -189,16 +204,22 @@ def scan(
     """
     pending = np.zeros(len(space.selection), bool)
     pending[slice(None) if numbers is None else numbers] = True
-    found = None
+    found: Found | None = None
     if saved := checkpoint and checkpoint.load():
         found, pending, start = saved.found, saved.pending, saved.found.matches
     fold = SearchFold(queries, space.options, space.k, start)
     if not pending.any():
         return found or replace(fold.empty(), tally=Tally(finished_at=time.time()))
     pacer = Pacer(engine, space.selection, np.flatnonzero(pending), _guess(space.options, queries))
+
+    def assignments() -> Iterator[list[Assignment]]:
+        for partitions in pacer.batches():
+            thresholds = found.matches.thresholds.copy() if found else None
+            yield [Assignment(partition, thresholds) for partition in partitions]
+
     with (
         track(label, pacer.pixels / 1e6, "MP") as advance,
-        closing(engine.reduce_batches(fold, pacer.batches(), Found.merge, advance)) as batches,
+        closing(engine.reduce_batches(fold, assignments(), Found.merge, advance)) as batches,
     ):
         for batch in batches:
             found = found.merge(batch) if found else batch

@@ -94,12 +94,12 @@ def summary_of(finished):
 
 
 @pytest.fixture(scope="module")
-def corpus(cluster, packed):
+def corpus(cluster, stocked):
     photos = cluster.folder / "photos"
     for seed in range(PHOTOS):
         save(photo(seed, 60 + 3 * seed, 100), photos / f"{seed}.jpg")
     uri = f"{cluster.hdfs}/corpus"
-    summary = summary_of(cluster.submit(packed, "ingest", photos, "--corpus", uri, "--json"))
+    summary = summary_of(cluster.submit(stocked, "ingest", photos, "--corpus", uri, "--json"))
     assert summary["added"] == len(list(photos.iterdir())) == PHOTOS
     return uri
 

@@ -2,11 +2,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
+import patchspark
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import one_ahead
 from patchspark.matching.pacing import Pacer
 from patchspark.storage.location import Location
+from tests.pictures import save
 
 
 def paced(sides, workers, guess, seconds_per_megapixel=0.1):
@@ -41,3 +44,16 @@ def test_parts_settle_at_some_seconds_whatever_the_guess_and_shorten_at_the_end(
         longest = [max(parts) for parts in paced([1000] * 5000, workers=4, guess=guess)]
         assert 2.5 < np.median(longest) <= max(longest) < 3.5
         assert longest[-1] < 1
+
+
+@pytest.mark.parametrize("options", [{}, {"per_source": 1}, {"metric": "l1"}, {"method": "kdtree"}])
+def test_thresholds_shared_between_batches_do_not_change_the_result(
+    library, engine, options, monkeypatch
+):
+    for name, level in (("flat", 90), ("flatter", 91), ("flattest", 92)):
+        flat = save(np.full((30, 40, 3), level, np.uint8), library.folder / f"{name}.png")
+        patchspark.ingest(flat, corpus=library.corpus, engine="threads")
+    queries = [library.query, np.zeros((20, 20, 3), np.uint8)]
+    whole = library.search(queries=queries, **options).matches
+    monkeypatch.setattr(Pacer, "_batch_pixels", lambda *_: 0)
+    assert library.search(queries=queries, engine=engine, **options).matches == whole
