@@ -53,7 +53,9 @@ class Model:
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-            raise InputError(f"the model at {source} is damaged: {error}") from None
+            raise InputError(
+                f"the model at {source} is damaged, or not from `aspect train`: {error}"
+            ) from None
 
     @classmethod
     def _parse(cls, folder: Any) -> "Model":

@@ -3,11 +3,13 @@
 import io
 from typing import Any
 
+import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
-from patchspark.aspect.resave_deep import resave_deep_colour
-from patchspark.imaging.deep import deep_samples
+from patchspark.aspect.resave_deep import deep_resized, deep_tiff, resave_deep_colour
+from patchspark.imaging.decode import read_picture
+from patchspark.imaging.deep import deep_samples, unusual_tiff
 from patchspark.imaging.header import check_size, open_image, orientation_of, readable_format
 
 _KEPT = ("icc_profile", "dpi", "xmp", "comment")
@@ -31,8 +33,13 @@ def has_several_frames(content: bytes) -> bool:
 
 def reshape(content: bytes, ratio: float) -> bytes:
     """The same format, colour mode and metadata, with this ratio when shown upright."""
-    image = open_image(content, readable_format(content))
-    deep = deep_samples(image, content, image.format or "")
+    format = readable_format(content)
+    if format == "TIFF" and unusual_tiff(content):
+        return _from_decoded(content, ratio)
+    image = open_image(content, format)
+    deep = deep_samples(image, content, format)
+    if deep is not None and deep.shape[2] == 1 and _is_negative_tiff(image):
+        return _from_decoded(content, ratio)
     image.load()
     exif = image.getexif()
     sideways = orientation_of(image) > 4
@@ -52,6 +59,19 @@ def reshape(content: bytes, ratio: float) -> bytes:
     return saved.getvalue()
 
 
+def _is_negative_tiff(image: Image.Image) -> bool:
+    return getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+
+
+def _from_decoded(content: bytes, ratio: float) -> bytes:
+    """A TIFF that Pillow misreads, as a plain 16-bit one: upright and in sRGB."""
+    picture = read_picture(content)
+    layers = [picture.colour] if picture.alpha is None else [picture.colour, picture.alpha]
+    size = stretched_size(picture.colour.shape[1], picture.colour.shape[0], ratio)
+    check_size(*size)
+    return deep_tiff(content, deep_resized(np.dstack(layers), size), keep_profile=False)
+
+
 def _smooth(image: Image.Image) -> Image.Image:
     """Palette indices, single bits and a transparent colour key cannot be interpolated."""
     if image.mode in ("P", "PA") or ("transparency" in image.info and image.mode in ("L", "RGB")):
@@ -63,7 +83,7 @@ def _smooth(image: Image.Image) -> Image.Image:
 def _resized_exif(exif: Image.Exif, size: tuple[int, int]) -> bytes:
     for tag in _TIFF_LAYOUT.intersection(exif):
         del exif[tag]
-    camera = exif.get_ifd(ExifTags.IFD.Exif)
+    camera = exif.get_ifd(ExifTags.IFD.Exif) if ExifTags.IFD.Exif in exif else {}
     if ExifTags.Base.ExifImageWidth in camera:
         camera[ExifTags.Base.ExifImageWidth], camera[ExifTags.Base.ExifImageHeight] = size
     return exif.tobytes()
@@ -85,8 +105,20 @@ def _format_settings(image: Image.Image, content: bytes) -> dict[str, Any]:
             texts.add_text(key, text)
         return {"pnginfo": texts, "compress_level": 3}
     if image.format == "TIFF":
-        return {"compression": "tiff_lzw" if image.info["compression"] != "raw" else "raw"}
-    return {"quality": _QUALITY, "lossless": image.format == "WEBP" and b"VP8L" in content[:4096]}
+        # Pillow cannot write a camera's or a GPS block into a compressed file.
+        blocks = {ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo}.intersection(image.getexif())
+        return {
+            "compression": "raw" if blocks or image.info["compression"] == "raw" else "tiff_lzw"
+        }
+    return {"quality": _QUALITY, "lossless": image.format == "WEBP" and _is_lossless(content)}
+
+
+def _is_lossless(webp: bytes) -> bool:
+    start = 12  # Of the first RIFF chunk.
+    while start < len(webp) and not webp.startswith((b"VP8 ", b"VP8L"), start):
+        size = int.from_bytes(webp[start + 4 : start + 8], "little")
+        start += 8 + size + size % 2
+    return webp.startswith(b"VP8L", start)
 
 
 def _photoshop_segment(data: bytes) -> bytes:

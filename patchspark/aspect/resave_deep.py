@@ -20,8 +20,12 @@ def resave_deep_colour(
     image: Image.Image, content: bytes, samples: np.ndarray, size: tuple[int, int]
 ) -> bytes:
     """`samples` are as Pillow loads them (a TIFF's are upright), and `size` is (width, height)."""
-    resized = np.rint(to_float(resize(samples, size[1], size[0])) * 65535).astype(np.uint16)
-    return _png(content, resized) if image.format == "PNG" else _tiff(content, resized)
+    resized = deep_resized(samples, size)
+    return _png(content, resized) if image.format == "PNG" else deep_tiff(content, resized)
+
+
+def deep_resized(samples: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return np.rint(to_float(resize(samples, size[1], size[0])) * 65535).astype(np.uint16)
 
 
 def _png(content: bytes, samples: np.ndarray) -> bytes:
@@ -49,17 +53,18 @@ def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
         start += length + 12
 
 
-def _tiff(content: bytes, samples: np.ndarray) -> bytes:
+def deep_tiff(content: bytes, samples: np.ndarray, *, keep_profile: bool = True) -> bytes:
     with tifffile.TiffFile(io.BytesIO(content)) as tiff:
         page = tiff.pages.first
         notes = [page.tags[name].astuple() for name in _TIFF_NOTES if name in page.tags]
         saved = io.BytesIO()
         tifffile.imwrite(
             saved,
-            samples,
-            photometric="rgb",
+            samples if samples.shape[2] > 1 else samples[..., 0],
+            photometric="rgb" if samples.shape[2] > 2 else "minisblack",
+            extrasamples=["unassalpha"] if samples.shape[2] in (2, 4) else None,
             compression="zlib",
-            iccprofile=page.iccprofile,
+            iccprofile=page.iccprofile if keep_profile else None,
             resolution=page.resolution,
             resolutionunit=page.resolutionunit,
             description=page.description or None,

@@ -33,6 +33,12 @@ def sweep_abandoned(corpus: Corpus) -> Corpus:
     return corpus
 
 
+def foreign_strays(corpus: Corpus) -> list[str]:
+    """Other writers' files that this version does not use. They may be about to be committed."""
+    unused = set(corpus.location.names()).difference(corpus.files)
+    return [name for name in unused if name.endswith(".parquet") and not Author.of(name)]
+
+
 def _strays(corpus: Corpus) -> dict[str, Author]:
     live = corpus.files
     names = set(corpus.location.names()).difference(live)

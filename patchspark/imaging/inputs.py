@@ -6,6 +6,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -96,6 +97,7 @@ def output_names(images: Sequence[InputImage], suffix: str | None = None) -> lis
     for level in range(len(choices[0])):
         wanted = {n: options[level] for n, options in enumerate(choices) if n not in names}
         uses = Counter(name.casefold() for name in [*names.values(), *wanted.values()])
+        uses.update({str(folder) for name in uses for folder in PurePosixPath(name).parents})
         names |= {number: name for number, name in wanted.items() if uses[name.casefold()] == 1}
     return [names[number] for number in range(len(images))]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import uuid
@@ -13,6 +14,8 @@ from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.walk import walk
 from patchspark.storage.writers import has_exited, this_host
+
+logger = logging.getLogger(__name__)
 
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
@@ -86,6 +89,8 @@ class Output:
         run = {"verb": verb, "run_id": self._id, **record, "files": names}
         (self.folder / RUN_FILE).write_bytes(_run_bytes(run))
         self._work.remove()
+        if left := sum((self.folder / name).exists() for name in earlier.difference(names)):
+            logger.warning(f"{left:,} files of an earlier result are still in {self.folder}.")
 
     def _present_run(self) -> bytes | None:
         file = self.folder / RUN_FILE
@@ -109,8 +114,14 @@ class Output:
 def claim_output(
     folder: PathLike | None, overwrite: bool, inputs: Iterable[Location] = ()
 ) -> Output | None:
-    """For a workflow whose output is optional."""
-    return None if folder is None else Output(folder, overwrite=overwrite, inputs=inputs)
+    """For a workflow whose output is optional, and must not go into a stored model or corpus."""
+    if folder is None:
+        return None
+    output = Output(folder, overwrite=overwrite, inputs=inputs)
+    for mark, kind in (("model.safetensors", "a model"), ("_delta_log", "a corpus")):
+        if (output.folder / mark).exists():
+            raise InputError(f"{output.folder} holds {kind}: use another output folder")
+    return output
 
 
 def read_run(folder: PathLike) -> dict[str, Any]:

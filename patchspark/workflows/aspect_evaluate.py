@@ -4,7 +4,7 @@ import numpy as np
 
 from patchspark.aspect.evaluation import Evaluation, ImageScore, ScoreImage
 from patchspark.aspect.group import torch_threads
-from patchspark.aspect.model import WEIGHTS_FILE, Model
+from patchspark.aspect.model import Model
 from patchspark.aspect.splits import image_ids, in_splits, object_counts
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
@@ -37,8 +37,6 @@ def evaluate_aspect(
     """
     folder = claim_output(output, overwrite)
     loaded = Model.load(model)
-    if folder and (folder.folder / WEIGHTS_FILE).exists():
-        raise InputError("the output would replace a model: use another folder")
     selection = in_splits(select(corpus, subset), options.split)
     unseen = _unseen(selection, loaded)
     loaded.prepare()

@@ -5,6 +5,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from patchspark.errors import InputError
 from patchspark.law.caveats import prediction_caveats
 from patchspark.law.model import PAPER, Model
 from patchspark.law.model_file import read_model
@@ -53,6 +54,8 @@ def predict(
         model = PAPER if model is None else read_model(model)
     per_image = model.patches_per_image
     patches = patches or (images and images * per_image)
+    if patches == math.inf:
+        raise InputError("--images is too large to count its patches: give a smaller number")
     if patch_size is None:
         assert patches and quality
         patch_size = model.patch_size(patches, quality)

@@ -1,5 +1,6 @@
 """Takes images out of a corpus, and their bytes off the disk."""
 
+import logging
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -10,14 +11,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from patchspark.corpus.globs import matches
 from patchspark.corpus.replace import Replacement, replace_files
-from patchspark.corpus.sweep import sweep
+from patchspark.corpus.sweep import foreign_strays, sweep
 from patchspark.corpus.table import Corpus
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.progress import track
 from patchspark.storage.location import PathLike
+
+logger = logging.getLogger(__name__)
 
 _ID = re.compile(r"[0-9a-f]{8,64}")
 _EXAMPLES = 20
@@ -55,6 +59,11 @@ def remove(
                 stored = _take_out(running, stored, wanted)
         # This also finishes a removal that was killed between its commit and its deleting.
         sweep(stored)
+        if left := foreign_strays(stored):
+            logger.warning(
+                f"{len(left):,} files that another Delta writer left in the corpus may still hold"
+                " removed images: run its VACUUM to delete them."
+            )
     summary = {
         "removed": len(doomed),
         "bytes": int(doomed["bytes"].to_numpy().sum()),
@@ -83,8 +92,21 @@ def _ids_named(corpus: Corpus, globs: Sequence[str]) -> pa.Array:
     for glob in globs:
         if not len(ids := corpus.ids_named([glob])):
             raise InputError(f"no image of {corpus.location} has a name that matches {glob}")
+        _refuse_a_slip(corpus, glob, ids)
         found += ids.chunks
     return pa.concat_arrays(found)
+
+
+def _refuse_a_slip(corpus: Corpus, glob: str, ids: pa.ChunkedArray) -> None:
+    """`*cat*` matches every photo below /vacation, which is surely not what was meant."""
+    sources = corpus.rows(ids.combine_chunks())["source"]
+    if "/" in glob or len(sources) < max(2, len(corpus.catalog)):
+        return
+    if not pc.all(matches(pc.replace_substring_regex(sources, "^.*/", ""), [glob])).as_py():
+        raise InputError(
+            f"{glob} matches every image, through the name of a folder: use '*/FOLDER/*' or '*'"
+            " if that is meant, or else a narrower pattern"
+        )
 
 
 def _ids_starting(corpus: Corpus, prefixes: Sequence[str]) -> pa.Array:

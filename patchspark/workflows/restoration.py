@@ -74,10 +74,10 @@ def restore_images(
 
     learning = time.perf_counter()
     prior = source.get(engine, folder)
+    source.save(prior)
     restoring = time.perf_counter()
     cores = (engine if isinstance(engine, EngineOptions) else EngineOptions()).cores
     done = _run_jobs(_Worker(restorer, prior, folder), jobs, cores)
-    source.save(prior)
     finished = time.perf_counter()
 
     seconds = {

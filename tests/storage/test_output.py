@@ -89,10 +89,19 @@ def test_an_input_is_never_replaced(tmp_path, through):
 
 
 def test_outputs_mirror_their_inputs_and_never_collide(tmp_path):
-    for name in ["a/trip/x.jpg", "a/IMG.jpg", "a/img.png", "a/y.jpg", "b/y.jpg"]:
+    for name in [
+        "a/trip/x.jpg",
+        "a/IMG.jpg",
+        "a/img.png",
+        "a/y.jpg",
+        "b/y.jpg",
+        "a/z.jpg",
+        "a/z.png/x.jpg",
+    ]:
         save(photo(0), tmp_path / name)
     names = output_names(list_inputs([tmp_path / "a", tmp_path / "b/y.jpg"]), ".png")
-    assert names == ["IMG.jpg.png", "img.png.png", "trip/x.png", "a/y.png", "b/y.png"]
+    expected = "IMG.jpg.png img.png.png trip/x.png a/y.png z.jpg.png z.png/x.png b/y.png"
+    assert names == expected.split()
 
 
 def test_a_formula_stays_text_in_csv():

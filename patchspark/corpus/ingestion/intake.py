@@ -92,7 +92,7 @@ class Intake:
         yield from ((n, FetchError(item.problem)) for n, item in enumerate(items) if item.problem)
         sound = [(number, item) for number, item in enumerate(items) if not item.problem]
         yield from read_files((number, item) for number, item in sound if item.file)
-        if urls := [(number, item.name) for number, item in sound if not item.file]:
+        if urls := [(number, item.url) for number, item in sound if not item.file]:
             from patchspark.corpus.sources.downloads import download_all
 
             yield from download_all(urls, caps, self.options)

@@ -34,6 +34,8 @@ class Item(NamedTuple):
     """How many bytes must be decompressed to reach it."""
     problem: str | None = None
     """Why it fails, if listing has shown that already."""
+    url: str = ""
+    """What to fetch. It may hold a password, so it is never stored."""
 
 
 ITEMS = pa.schema(
@@ -44,6 +46,7 @@ ITEMS = pa.schema(
         ("size", pa.int64()),
         ("lead", pa.int64()),
         ("problem", pa.string()),
+        ("url", pa.large_string()),
     ]
 )
 

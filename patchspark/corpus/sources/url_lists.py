@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from patchspark.corpus.sources.delimited import SAMPLE_ROWS, Record, delimited_records, lines_of
 from patchspark.corpus.sources.items import LICENCE_FIELDS, Item, metadata_json
-from patchspark.corpus.sources.urls import is_url, path_of
+from patchspark.corpus.sources.urls import is_url, path_of, without_login
 from patchspark.errors import InputError
 from patchspark.imaging.recognise import extension_of
 from patchspark.storage.location import Location
@@ -30,7 +30,7 @@ def list_urls(file: Location, url_column: str | None) -> Iterator[Item]:
             yield Item(printable(f"{file}, {place}"), problem=fields)
         elif is_url(url := fields.pop(column, "")):
             url = url.strip().encode(errors="replace").decode()
-            yield Item(url, path_of(url), metadata=metadata_json(fields))
+            yield Item(without_login(url), path_of(url), metadata=metadata_json(fields), url=url)
         else:
             problem = f"not an http or https URL: {url!r:.200}" if url else "the row has no URL"
             yield Item(printable(f"{file}, {place}"), problem=problem)
