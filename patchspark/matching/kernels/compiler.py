@@ -32,7 +32,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A step of a kernel, compiled into its callers."""
-    settings = _SETTINGS | {"forceinline": True, "no_cpython_wrapper": True}
+    settings: dict[str, Any] = _SETTINGS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**settings)(function))
 
 
