@@ -29,7 +29,7 @@ _MODULES = [
     "operate",
 ]
 
-_EXTRAS = {"torch": "aspect", "torchvision": "aspect", "timm": "aspect", "petastorm": "aspect"}
+_ASPECT_LIBRARIES = ("torch", "torchvision", "timm", "petastorm", "huggingface_hub")
 
 
 def all_verbs() -> list[Verb]:
@@ -50,10 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (PatchsparkError, OSError) as error:
         return _fail(error, 1)
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
+        if error.name not in _ASPECT_LIBRARIES:
             raise
-        extra = _EXTRAS[error.name]
-        return _fail(f"this needs {error.name}: install the extra, patchspark[{extra}]", 2)
+        return _fail(f"this needs {error.name}: install the extra, patchspark[aspect]", 2)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
 
