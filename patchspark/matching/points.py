@@ -36,6 +36,7 @@ def search_order(vectors: np.ndarray) -> np.ndarray:
 class PointSearcher:
     def __init__(self, vectors: np.ndarray) -> None:
         self._searcher = ExactSearcher(vectors, SearchOptions(), size=1)
+        self._searcher.keep_first_widths()
 
     def improve(self, best: Matches, points: np.ndarray, places: np.ndarray) -> Matches:
         """`best`, merged with the matches among `points`, which are known by their `places`."""

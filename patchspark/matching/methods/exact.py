@@ -66,6 +66,10 @@ class ExactSearcher:
         self._adaptive = options.budget is None
         self._thread = threading.local()
 
+    def keep_first_widths(self) -> None:
+        """For so many queries that their codes miss the cache, which the cost model ignores."""
+        self._adaptive = False
+
     def search(self, tile: Tile, matches: Matches, allowance: Allowance) -> Effort:
         job, row = _Job(matches, allowance.distances.copy(), Effort()), 0
         while row < tile.rows:
