@@ -9,5 +9,9 @@ class InputError(PatchsparkError, ValueError):
     """Bad input or options; the message names the cause and the fix. Exit status 2."""
 
 
+class NoImagesError(InputError):
+    """The sources of an ingest hold nothing that could be an image."""
+
+
 class DamagedCorpusError(PatchsparkError):
     """A file of the corpus is missing or does not hold the bytes that were stored."""

@@ -14,6 +14,7 @@ from patchspark.engines.base import Engine
 from patchspark.engines.fold import FoldTask
 from patchspark.errors import InputError
 from patchspark.matching.features import Feature
+from patchspark.matching.kernels.distance import Tile
 from patchspark.matching.kernels.topk import NOWHERE
 from patchspark.matching.matches import Matches
 from patchspark.matching.methods.base import UNLIMITED, Allowance, Effort, Searcher
@@ -21,7 +22,7 @@ from patchspark.matching.methods.choose import limits_of, searcher_for
 from patchspark.matching.pacing import Pacer
 from patchspark.matching.queries import Queries
 from patchspark.matching.space import Space, searched_pixels
-from patchspark.matching.tiles import patch_count, tiles_of
+from patchspark.matching.tiles import patch_count, strip, tiles_of
 from patchspark.options.search import SearchOptions
 from patchspark.progress import Advance, track
 
@@ -81,7 +82,7 @@ class SearchFold:
         self, queries: Queries, options: SearchOptions, k: int, start: Matches | None = None
     ) -> None:
         self._queries, self._options, self._k = queries, options, k
-        self._feature = Feature.of(options)
+        self._feature, self._compiled = Feature.of(options), False
         self._best = start
 
     @cached_property
@@ -135,6 +136,13 @@ class SearchFold:
             return Matches.empty(len(self._queries), k)
         return Matches.empty(len(self._queries), k, best.thresholds) if k < self._k else best
 
+    def _compile(self, tile: Tile) -> None:
+        """Run the kernels once for nothing, so that no deadline pays for compiling them."""
+        count = len(self._queries)
+        allowance = Allowance((np.arange(count) == 0).astype(np.int64), np.inf)
+        self._searcher.search(strip(tile, 0, 1), Matches.empty(count, 1), allowance)
+        self._compiled = True
+
     def _search(
         self,
         prepared: np.ndarray,
@@ -149,6 +157,8 @@ class SearchFold:
         for tile in tiles_of(prepared, image.number, self._feature, self._options):
             if tile.size**2 * tile.planes.shape[2] != self._queries.vectors.shape[1]:
                 raise InputError(f"the feature of {image.source} has other channels than the query")
+            if deadline < np.inf and not self._compiled:
+                self._compile(tile)
             share = tile.rows * tile.cols / remaining
             remaining -= tile.rows * tile.cols
             distances = UNLIMITED if budget is None else round(budget * share)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from patchspark.corpus.ingestion.tally import COUNTS
 from patchspark.engines.start import EngineLike
-from patchspark.errors import InputError
+from patchspark.errors import NoImagesError
 from patchspark.options.ingest import IngestOptions
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import Output
@@ -31,9 +31,7 @@ def collect(
         if error.result.failures:
             raise
         result = error.result
-    except InputError as error:
-        if " holds no images: " not in str(error):
-            raise
+    except NoImagesError:
         result = IngestResult(dict.fromkeys(COUNTS, 0), [])
     folder.finish("collect", {"summary": result.summary})
     return result

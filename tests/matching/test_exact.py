@@ -139,10 +139,11 @@ import numpy as np
 from patchspark import SearchOptions
 from tests.matching.reference import Case
 
-for options in (SearchOptions(method="adaptive-lsh"), SearchOptions(patch_size=9)):
-    case = Case.mixed(options)
-    matches = case.search().matches
-    case.check_honest(matches)
+for settings in ({"method": "adaptive-lsh"}, {"patch_size": 9}):
+    case = Case.mixed(SearchOptions(deadline=1, **settings))
+    found = case.search()
+    assert not found.tally.cut_short, "compiling was held against the deadline"
+    case.check_honest(matches := found.matches)
 case.check_exact(matches)
 np.save(sys.argv[1], matches.distances)
 """

@@ -10,7 +10,7 @@ from patchspark.corpus.sources.files import location_of
 from patchspark.corpus.sources.folders import file_item, list_folder
 from patchspark.corpus.sources.items import IGNORED, Item, Listing
 from patchspark.corpus.sources.url_lists import LIST_EXTENSIONS, list_urls
-from patchspark.errors import InputError
+from patchspark.errors import InputError, NoImagesError
 from patchspark.imaging.recognise import extension_of, format_of, is_image, is_litter
 from patchspark.options.ingest import IngestOptions
 from patchspark.storage.location import Location
@@ -43,7 +43,7 @@ def survey_sources(sources: Sequence[Location], corpus: Location, options: Inges
     survey = Survey()
     survey.listing = Listing.of(_items(sources, corpus, options, survey), options.licence)
     if not survey.hopeful:
-        raise InputError(f"{sources[0]} holds no images: name {_KINDS}")
+        raise NoImagesError(f"{sources[0]} holds no images: name {_KINDS}")
     for source in sources:
         if source not in survey.hopeful:
             logger.warning("%s holds no images.", source)
