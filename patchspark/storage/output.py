@@ -90,7 +90,7 @@ class Output:
         (self.folder / RUN_FILE).write_bytes(_run_bytes(run))
         self._work.remove()
         if left := sum((self.folder / name).exists() for name in earlier.difference(names)):
-            logger.warning(f"{left:,} files of an earlier result are still in {self.folder}.")
+            logger.warning(f"Files of an earlier result that remain in {self.folder}: {left:,}")
 
     def _present_run(self) -> bytes | None:
         file = self.folder / RUN_FILE
