@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import resource
 import struct
 import subprocess
 import sys
@@ -17,16 +16,16 @@ import patchspark
 from tests.pictures import photo, save
 from tests.services.web import running_site
 
-MEMORY_CAP = 900 << 20
+CAPPED = """
+import resource, runpy
+resource.setrlimit(resource.RLIMIT_DATA, (900 << 20, 900 << 20))
+runpy.run_module("patchspark", run_name="__main__")
+"""
 
 
 def capped(*words):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-
-    command = [sys.executable, "-m", "patchspark", *map(str, words)]
-    options = ["--engine", "threads", "--workers", "1"]
-    return subprocess.run([*command, *options], preexec_fn=cap, capture_output=True, text=True)
+    command = [sys.executable, "-c", CAPPED, *map(str, words), "--engine=threads", "--workers=1"]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.fixture

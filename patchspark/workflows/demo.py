@@ -1,5 +1,6 @@
 """`demo`: ingest, search and reconstruct, on the photos that come with the package."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.resources import as_file, files
 from typing import Any
@@ -12,6 +13,7 @@ from patchspark.workflows.ingest import ingest
 from patchspark.workflows.reconstruct import reconstruct
 from patchspark.workflows.search import search
 
+_PHOTOS = files("patchspark") / "demo_photos"
 _CORPUS, _SEARCH, _RECONSTRUCTION = _STEPS = "demo-corpus", "search", "reconstruction"
 
 
@@ -31,9 +33,12 @@ def demo(
         "patchspark-demo" if output is None else output, overwrite=overwrite, steps=_STEPS
     )
     corpus = claimed.folder / _CORPUS
-    with as_file(files("patchspark") / "demo_photos") as photos, start_engine(engine) as running:
-        cat = photos / "cat.jpg"
-        others = sorted(set(photos.glob("*.jpg")) - {cat})
+    with ExitStack() as stack:
+        # File by file, because the package may be zipped.
+        bundled = [file for file in _PHOTOS.iterdir() if file.name.endswith(".jpg")]
+        photos = {file.name: stack.enter_context(as_file(file)) for file in bundled}
+        cat, others = photos.pop("cat.jpg"), sorted(photos.values())
+        running = stack.enter_context(start_engine(engine))
         claimed.begin()
         shared: dict[str, Any] = {"corpus": corpus, "engine": running}
         added = ingest(others, **shared)

@@ -73,6 +73,14 @@ def test_without_java_it_says_so_once_and_uses_threads(cli, monkeypatch, tmp_pat
     assert (outcome.summary["ingest"]["added"], outcome.err.count("Java")) == (6, 1)
 
 
+# A shell starts its background jobs with SIGINT ignored, and children inherit that.
+INTERRUPTIBLE = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("patchspark", run_name="__main__")
+"""
+
+
 def test_a_terminal_shows_a_bar_and_an_interrupt_exits_130(tmp_path):
     for seed in range(30):
         save(photo(seed, 200, 200), tmp_path / "photos" / f"{seed}.png")
@@ -80,11 +88,10 @@ def test_a_terminal_shows_a_bar_and_an_interrupt_exits_130(tmp_path):
     words = "search photos/0.png --corpus corpus --output out --engine threads --method kdtree"
     terminal, device = pty.openpty()
     with subprocess.Popen(
-        [*PROGRAM, *words.split(), "--sample", "60"],
+        [sys.executable, "-c", INTERRUPTIBLE, *words.split(), "--sample", "60"],
         cwd=tmp_path,
         stderr=device,
         env=os.environ | {"TERM": "xterm", "COLUMNS": "100"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         os.close(device)
         shown = b""

@@ -1,6 +1,5 @@
 """Whatever interrupts or races an ingest, a rerun leaves each photo stored exactly once."""
 
-import resource
 import signal
 import subprocess
 import sys
@@ -108,8 +107,7 @@ def test_a_full_disk_is_one_line_and_loses_nothing(tmp_path, corpus, room):
     photos(folder, range(80))
     command = ["-B", "-m", "patchspark", "ingest", folder, "--corpus", corpus, "--engine=threads"]
     full = subprocess.run(
-        [sys.executable, *command, "--workers=2"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        ["prlimit", f"--fsize={room}", sys.executable, *command, "--workers=2"],
         capture_output=True,
         text=True,
     )
