@@ -1,5 +1,6 @@
 """A search as a fold: each image's patches go into top-k tables, and the tables merge."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -11,7 +12,6 @@ import numpy as np
 
 from patchspark.corpus.reader import ImageRecord, Partition
 from patchspark.engines.base import Engine
-from patchspark.engines.fold import FoldTask
 from patchspark.errors import InputError
 from patchspark.matching.features import Feature
 from patchspark.matching.kernels.distance import Tile
@@ -25,6 +25,8 @@ from patchspark.matching.space import Space, searched_pixels
 from patchspark.matching.tiles import patch_count, strip, tiles_of
 from patchspark.options.search import SearchOptions
 from patchspark.progress import Advance, track
+
+_POOLING_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ class SearchFold:
     """Searches images for one block of queries, and is the task that does so for a partition.
 
     A partition starts from the best matches that this process has seen, so that only its first
-    is searched without thresholds. That is safe because a merge counts a repeated match once.
+    is searched without thresholds, and threads pool theirs as they go. That is safe because a
+    merge counts a repeated match once.
     """
 
     def __init__(
@@ -84,6 +87,7 @@ class SearchFold:
         self._queries, self._options, self._k = queries, options, k
         self._feature, self._compiled = Feature.of(options), False
         self._best = start
+        self._threads: set[int] = set()
 
     @cached_property
     def _searcher(self) -> Searcher:
@@ -92,9 +96,21 @@ class SearchFold:
     def __call__(self, assignment: Assignment, advance: Advance) -> Found:
         if assignment.thresholds is not None:
             self._best = _limited(self.empty().matches, assignment.thresholds[:, None])
-        found = FoldTask(self)(assignment.partition, advance)
-        self._best = found.matches.merge(self._best or found.matches)
+        found, due = self.empty(), time.monotonic() + _POOLING_SECONDS
+        self._threads.add(threading.get_ident())
+        for image in assignment.partition.read():
+            found = self.add(found, image)
+            advance(image.width * image.height / 1e6)
+            if len(self._threads) > 1 and time.monotonic() > due:
+                found = replace(found, matches=self._pool(found.matches).copy())
+                due = time.monotonic() + _POOLING_SECONDS
+        self._pool(found.matches)
         return found
+
+    def _pool(self, matches: Matches) -> Matches:
+        """Add to the process's best matches. A race between threads loses only a hint."""
+        self._best = pooled = matches.merge(self._best or matches)
+        return pooled
 
     def empty(self) -> Found:
         best = self._best
