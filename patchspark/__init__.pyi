@@ -1,3 +1,5 @@
+from .aspect.evaluation import Evaluation as Evaluation
+from .aspect.restoration import AspectRestoration as AspectRestoration
 from .errors import DamagedCorpusError as DamagedCorpusError
 from .errors import InputError as InputError
 from .errors import PatchsparkError as PatchsparkError
@@ -5,12 +7,12 @@ from .options.aspect import AspectEvaluation as AspectEvaluation
 from .options.aspect import AspectNetwork as AspectNetwork
 from .options.aspect import AspectPrior as AspectPrior
 from .options.aspect import AspectTraining as AspectTraining
+from .options.aspect import RefreshOptions as RefreshOptions
 from .options.audit import AuditOptions as AuditOptions
 from .options.benchmark import BenchmarkOptions as BenchmarkOptions
 from .options.engine import EngineOptions as EngineOptions
 from .options.estimate import EstimateOptions as EstimateOptions
 from .options.ingest import IngestOptions as IngestOptions
-from .options.refresh import RefreshOptions as RefreshOptions
 from .options.restore import DenoiseOptions as DenoiseOptions
 from .options.restore import UpscaleOptions as UpscaleOptions
 from .options.search import QueryOptions as QueryOptions
@@ -18,9 +20,12 @@ from .options.search import SearchOptions as SearchOptions
 from .options.study import StudyOptions as StudyOptions
 from .options.subset import Subset as Subset
 from .restore.prior import Prior as Prior
+from .restore.results import Restoration as Restoration
 from .workflows.aspect_evaluate import evaluate_aspect as evaluate_aspect
+from .workflows.aspect_refresh import Refresh as Refresh
 from .workflows.aspect_refresh import refresh_aspect as refresh_aspect
 from .workflows.aspect_restore import restore_aspect as restore_aspect
+from .workflows.aspect_train import AspectTrainingResult as AspectTrainingResult
 from .workflows.aspect_train import train_aspect as train_aspect
 from .workflows.audit import AuditResult as AuditResult
 from .workflows.audit import audit as audit
@@ -32,9 +37,12 @@ from .workflows.demo import demo as demo
 from .workflows.denoise import denoise as denoise
 from .workflows.estimate import Estimate as Estimate
 from .workflows.estimate import estimate_search as estimate_search
+from .workflows.export import ExportResult as ExportResult
 from .workflows.export import export as export
+from .workflows.info import CorpusInfo as CorpusInfo
 from .workflows.info import info as info
 from .workflows.ingest import IngestFailedError as IngestFailedError
+from .workflows.ingest import IngestResult as IngestResult
 from .workflows.ingest import ingest as ingest
 from .workflows.pack import pack as pack
 from .workflows.patches import feature_planes as feature_planes
@@ -44,7 +52,9 @@ from .workflows.predict import Prediction as Prediction
 from .workflows.predict import predict as predict
 from .workflows.reconstruct import Reconstruction as Reconstruction
 from .workflows.reconstruct import reconstruct as reconstruct
+from .workflows.remove import RemoveResult as RemoveResult
 from .workflows.remove import remove as remove
+from .workflows.result import Result as Result
 from .workflows.search import SearchResult as SearchResult
 from .workflows.search import search as search
 from .workflows.study import Study as Study

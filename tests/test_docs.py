@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from patchspark.cli.main import all_verbs
-from patchspark.cli.parser import Arguments
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -44,7 +43,7 @@ def test_commands_parse(page):
     inline = re.findall(r"`(patchspark [a-z]+ [^`]*--[^`]+)`", page.read_text())
     for words in commands("\n".join([*(code for _, code in blocks(page)), *inline])):
         verb = next(verb for verb in all_verbs() if " ".join(words).startswith(verb.name))
-        verb.parser().parse_intermixed_args(words[len(verb.name.split()) :], Arguments())
+        verb.parser().read(words[len(verb.name.split()) :])
 
 
 @every_page

@@ -1,22 +1,30 @@
-"""`aspect train`, `aspect evaluate` and `aspect restore`."""
+"""The `aspect` verbs."""
 
 from typing import Any
 
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 from patchspark.cli.verb import Reply, Verb
-from patchspark.options.aspect import AspectEvaluation, AspectNetwork, AspectPrior, AspectTraining
-from patchspark.options.engine import EngineOptions
-from patchspark.options.fields import Options
-from patchspark.options.subset import Subset
+from patchspark.options.aspect import (
+    AspectEvaluation,
+    AspectNetwork,
+    AspectPrior,
+    AspectTraining,
+    RefreshOptions,
+)
 
 
 def _configure_train(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output("MODEL")
-    parser.add_options(AspectNetwork, "network")
+    parser.add_options(AspectNetwork, "network", "network")
     parser.add_options(AspectTraining, "training")
-    parser.add_options(Subset, "corpus subset")
+    parser.add_subset()
+
+
+def _configure_refresh(parser: Parser) -> None:
+    parser.add_options(RefreshOptions, "when to retrain", "when")
+    _configure_train(parser)
 
 
 def _configure_evaluate(parser: Parser) -> None:
@@ -24,7 +32,7 @@ def _configure_evaluate(parser: Parser) -> None:
     parser.add_output()
     _add_model(parser)
     parser.add_options(AspectEvaluation, "evaluation")
-    parser.add_options(Subset, "corpus subset")
+    parser.add_subset()
 
 
 def _configure_restore(parser: Parser) -> None:
@@ -35,38 +43,22 @@ def _configure_restore(parser: Parser) -> None:
 
 
 def _add_model(parser: Parser) -> None:
-    parser.add_argument(
+    parser.add_keyword(
         "--model", metavar="MODEL", help="a folder from `aspect train` (default: the built-in one)"
     )
 
 
-def _settings(arguments: Arguments, options: type[Options]) -> dict[str, Any]:
-    return {
-        "output": arguments.output,
-        "overwrite": bool(arguments.overwrite),
-        "options": arguments.build(options),
-        "engine": arguments.build(EngineOptions),
-    }
-
-
-def _train(arguments: Arguments) -> Reply:
-    settings = _settings(arguments, AspectTraining)
-    network, subset = arguments.build(AspectNetwork), arguments.build(Subset)
-    result = patchspark.train_aspect(
-        corpus=arguments.corpus, network=network, subset=subset, **settings
-    )
+def _train(**keywords: Any) -> Reply:
+    result = patchspark.train_aspect(**keywords)
     text = (
         f"Trained {result.preset} on {result.images:,} images, with {result.held_out:,} held out."
-        f" The model and its report.html are in {arguments.output}."
+        f" The model and its report.html are in {keywords['output']}."
     )
     return Reply(result.summary, text)
 
 
-def _evaluate(arguments: Arguments) -> Reply:
-    settings = _settings(arguments, AspectEvaluation)
-    settings["subset"] = arguments.build(Subset)
-    result = patchspark.evaluate_aspect(corpus=arguments.corpus, model=arguments.model, **settings)
-    summary = result.summary
+def _evaluate(**keywords: Any) -> Reply:
+    summary = patchspark.evaluate_aspect(**keywords).summary
     text = (
         "Images scored: {images:,}. Left out because the model trained on them: {left_out:,}.\n"
         "L1 error {l1:.3f} (re-encoded {reencoded_l1:.3f}; always 4:3 {constant_l1:.3f};"
@@ -74,12 +66,11 @@ def _evaluate(arguments: Arguments) -> Reply:
         "Balanced log error {balanced_log_error:.3f}"
         " (re-encoded {reencoded_balanced_log_error:.3f}; a constant {constant_log_error:.3f})."
     ).format_map(summary)
-    return Reply(summary, f"{text}\nSee report.html in {arguments.output}.")
+    return Reply(summary, f"{text}\nSee report.html in {keywords['output']}.")
 
 
-def _restore(arguments: Arguments) -> Reply:
-    settings = _settings(arguments, AspectPrior)
-    result = patchspark.restore_aspect(arguments.inputs, model=arguments.model, **settings)
+def _restore(inputs: list[str], **keywords: Any) -> Reply:
+    result = patchspark.restore_aspect(inputs, **keywords)
     lines = []
     for image in result.images:
         action = f"restored to {image.width}x{image.height}"
@@ -91,9 +82,14 @@ def _restore(arguments: Arguments) -> Reply:
     summary = result.summary
     lines.append(
         f"{summary['restored']:,} restored and {summary['unchanged']:,} copied unchanged,"
-        f" into {arguments.output}."
+        f" into {keywords['output']}."
     )
     return Reply(summary, "\n".join(lines))
+
+
+def _refresh(**keywords: Any) -> Reply:
+    result = patchspark.refresh_aspect(**keywords)
+    return Reply(result.summary, result.explanation)
 
 
 VERBS = [
@@ -117,5 +113,12 @@ VERBS = [
         "patchspark aspect restore squashed/ --output restored",
         _configure_restore,
         _restore,
+    ),
+    Verb(
+        "aspect refresh",
+        "Retrain such a model once enough is new, and keep the better of the two.",
+        "patchspark aspect refresh --corpus corpus --output model --overwrite",
+        _configure_refresh,
+        _refresh,
     ),
 ]

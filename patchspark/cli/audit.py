@@ -1,11 +1,11 @@
 """`audit`."""
 
+from typing import Any
+
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 from patchspark.cli.verb import Reply, Verb
 from patchspark.options.audit import AuditOptions
-from patchspark.options.engine import EngineOptions
-from patchspark.options.subset import Subset
 
 _TRACED = (
     "{images_affected:,} of {query_images:,} images share pixels with the {images_searched:,}"
@@ -19,19 +19,11 @@ def _configure(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output()
     parser.add_options(AuditOptions, "audit")
-    parser.add_options(Subset, "part of the corpus")
+    parser.add_subset()
 
 
-def _audit(arguments: Arguments) -> Reply:
-    result = patchspark.audit(
-        arguments.inputs,
-        options=arguments.build(AuditOptions),
-        corpus=arguments.corpus,
-        subset=arguments.build(Subset),
-        output=arguments.output,
-        overwrite=bool(arguments.overwrite),
-        engine=arguments.build(EngineOptions),
-    )
+def _audit(inputs: list[str], **keywords: Any) -> Reply:
+    result = patchspark.audit(inputs, **keywords)
     return Reply(result.summary, _TRACED.format(**result.summary))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
-from patchspark.cli.search import add_search_options, search_keywords
+from patchspark.cli.parser import Parser
+from patchspark.cli.search import add_search_options
 from patchspark.cli.verb import Reply, Verb
 from patchspark.options.benchmark import BenchmarkOptions
 
@@ -15,13 +15,12 @@ _LINE = "{:7}{:14}{:18}{:>9}{:>9}{:>9}{:>11}{:>9}{:>9}"
 
 def _configure(parser: Parser) -> None:
     parser.add_inputs("QUERY", "an image, or a folder of images")
-    parser.add_options(BenchmarkOptions, "protocol")
+    parser.add_options(BenchmarkOptions, "protocol", "protocol")
     add_search_options(parser, skip=(*_SWEPT, "device", "per_source"))
 
 
-def _run(arguments: Arguments) -> Reply:
-    keywords = {"protocol": arguments.build(BenchmarkOptions), **search_keywords(arguments)}
-    summary = patchspark.benchmark(arguments.inputs, **keywords).summary
+def _run(inputs: list[str], **keywords: Any) -> Reply:
+    summary = patchspark.benchmark(inputs, **keywords).summary
     lines = [
         f"{'':39}{'each image alone':>27}{'merged':>29}",
         _LINE.format("patch", "method", "setting", *("accuracy", "region", "s/image") * 2),

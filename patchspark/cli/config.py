@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Collection
 from typing import Any
 
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 from patchspark.errors import InputError
 from patchspark.storage.location import Location
 from patchspark.storage.text import read_text
@@ -14,7 +14,7 @@ from patchspark.storage.text import read_text
 _RIVALS = [{"sample", "stride", "at"}, {"id", "source"}, {"corpus", "prior"}]
 
 
-def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -> None:
+def apply_config(parser: Parser, arguments: argparse.Namespace, known: Collection[str]) -> None:
     """Fill in what the command line left out.
 
     One file can serve several verbs, so a key that only another verb has is passed over.
@@ -39,7 +39,7 @@ def apply_config(parser: Parser, arguments: Arguments, known: Collection[str]) -
                 ) from None
 
 
-def _overruled(parser: Parser, arguments: Arguments) -> set[str]:
+def _overruled(parser: Parser, arguments: argparse.Namespace) -> set[str]:
     """The keys that would clash with what was typed."""
     typed = {key for key, flag in parser.flags.items() if getattr(arguments, flag.dest, None)}
     overruled = {key for rivals in _RIVALS if rivals & typed for key in rivals}

@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 from patchspark.cli.verb import Reply, Verb
-from patchspark.options.engine import EngineOptions
 from patchspark.options.ingest import IngestOptions
-from patchspark.options.subset import Subset
 
 logger = logging.getLogger(__name__)
 
@@ -28,12 +26,9 @@ def _configure_ingest(parser: Parser) -> None:
     parser.add_options(IngestOptions, "ingest")
 
 
-def _ingest(arguments: Arguments) -> Reply:
-    options, engine = arguments.build(IngestOptions), arguments.build(EngineOptions)
+def _ingest(inputs: list[str], **keywords: Any) -> Reply:
     try:
-        result = patchspark.ingest(
-            arguments.inputs, corpus=arguments.corpus, options=options, engine=engine
-        )
+        result = patchspark.ingest(inputs, **keywords)
     except patchspark.IngestFailedError as error:
         logger.error("patchspark: %s", error)
         return Reply(error.result.summary, _ingest_text(error.result.summary), status=1)
@@ -52,17 +47,11 @@ def _ingest_text(summary: Mapping[str, Any]) -> str:
 def _configure_info(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output(needed=False)
-    parser.add_options(Subset, "images")
+    parser.add_subset()
 
 
-def _info(arguments: Arguments) -> Reply:
-    summary = patchspark.info(
-        corpus=arguments.corpus,
-        subset=arguments.build(Subset),
-        output=arguments.output,
-        overwrite=bool(arguments.overwrite),
-        engine=arguments.build(EngineOptions),
-    ).summary
+def _info(**keywords: Any) -> Reply:
+    summary = patchspark.info(**keywords).summary
     lines = [
         f"{summary['corpus']}, version {summary['version']}",
         f"{_counted(summary['images'], 'image')}, {summary['megapixels']:,.1f} megapixels,"
@@ -86,40 +75,32 @@ def _configure_export(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output()
     parser.add_switch("--manifest", "also list each file's id, source and metadata in a CSV file")
-    parser.add_options(Subset, "images")
+    parser.add_subset()
 
 
-def _export(arguments: Arguments) -> Reply:
-    summary = patchspark.export(
-        corpus=arguments.corpus,
-        output=arguments.output,
-        overwrite=bool(arguments.overwrite),
-        manifest=bool(arguments.manifest),
-        subset=arguments.build(Subset),
-        engine=arguments.build(EngineOptions),
-    ).summary
+def _export(**keywords: Any) -> Reply:
+    summary = patchspark.export(**keywords).summary
     return Reply(summary, f"Wrote {_counted(summary['images'], 'image')} to {summary['output']}")
 
 
 def _configure_remove(parser: Parser) -> None:
     parser.add_corpus()
-    parser.add_argument(
-        "--id", action="extend", nargs="+", metavar="ID", help="an image id, or its first 8 digits"
+    parser.add_keyword(
+        "--id",
+        dest="ids",
+        action="extend",
+        nargs="+",
+        metavar="ID",
+        help="an image id, or its first 8 digits",
     )
-    parser.add_argument(
+    parser.add_keyword(
         "--source", action="append", metavar="GLOB", help="every image with a name that matches"
     )
     parser.add_switch("--dry-run", "only show what would be removed")
 
 
-def _remove(arguments: Arguments) -> Reply:
-    summary = patchspark.remove(
-        corpus=arguments.corpus,
-        ids=arguments.id or (),
-        source=arguments.source or (),
-        dry_run=bool(arguments.dry_run),
-        engine=arguments.build(EngineOptions),
-    ).summary
+def _remove(**keywords: Any) -> Reply:
+    summary = patchspark.remove(**keywords).summary
     verb = "Would remove" if summary["dry_run"] else "Removed"
     lines = [f"{verb} {_counted(summary['removed'], 'image')}.", *summary["sources"]]
     if more := summary["removed"] - len(summary["sources"]):
@@ -132,12 +113,8 @@ def _configure_compact(parser: Parser) -> None:
     parser.add_switch("--drop-damaged", "take damaged images out, so that ingest adds them again")
 
 
-def _compact(arguments: Arguments) -> Reply:
-    summary = patchspark.compact(
-        corpus=arguments.corpus,
-        drop_damaged=bool(arguments.drop_damaged),
-        engine=arguments.build(EngineOptions),
-    ).summary
+def _compact(**keywords: Any) -> Reply:
+    summary = patchspark.compact(**keywords).summary
     text = (
         f"Checked {_counted(summary['images'], 'image')}, now in"
         f" {_counted(summary['files_after'], 'file')} (before: {summary['files_before']:,})."

@@ -1,19 +1,19 @@
 """`demo`."""
 
+from typing import Any
+
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 from patchspark.cli.search import RECONSTRUCTED
 from patchspark.cli.verb import Reply, Verb
-from patchspark.options.engine import EngineOptions
 
 
 def _configure(parser: Parser) -> None:
     parser.add_output(needed=False)
 
 
-def _run(arguments: Arguments) -> Reply:
-    engine = arguments.build(EngineOptions)
-    result = patchspark.demo(arguments.output, overwrite=bool(arguments.overwrite), engine=engine)
+def _run(**keywords: Any) -> Reply:
+    result = patchspark.demo(**keywords)
     text = (
         "Searched {patches_searched:,} patches of {images_searched} photos for {queries:,} patches"
         " of a cat\n{report}\n".format(**result.summary["search"])

@@ -11,7 +11,6 @@ from importlib import import_module
 
 from patchspark import __version__
 from patchspark.cli.display import showing_progress
-from patchspark.cli.parser import Arguments
 from patchspark.cli.verb import Verb
 from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.text import printable
@@ -79,9 +78,7 @@ def _run(verb: Verb, words: list[str], verbs: list[Verb]) -> int:
     if {"-h", "--help"} & set(words):
         print(parser.format_help(), end="")
         return 0
-    # Only the plain parser honours `--`; only the other takes inputs on both sides of an option.
-    parse = parser.parse_args if "--" in words else parser.parse_intermixed_args
-    arguments = parse(words, Arguments())
+    arguments = parser.read(words)
     if arguments.config:
         from patchspark.cli.config import apply_config
 
@@ -96,7 +93,7 @@ def _run(verb: Verb, words: list[str], verbs: list[Verb]) -> int:
             os.environ[variable] = str(max(arguments.workers, 1))
     # Whatever a library or a user's feature prints must not end up in the summary.
     with showing_progress(), redirect_stdout(sys.stderr):
-        reply = verb.run(arguments)
+        reply = verb.run(**parser.keywords(arguments))
     print(json.dumps(reply.summary, default=str) if arguments.json else printable(reply.text))
     return reply.status
 

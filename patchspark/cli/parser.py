@@ -1,28 +1,21 @@
 """Builds a verb's command line from its option groups."""
 
 import argparse
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import Field, fields
 from types import NoneType, UnionType
-from typing import Any, NoReturn, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, NoReturn, get_args, get_origin, get_type_hints
 
 from patchspark.errors import InputError
 from patchspark.options.engine import EngineOptions
 from patchspark.options.fields import Options, Spec, flag_of
-
-Group = TypeVar("Group", bound=Options)
-
-
-class Arguments(argparse.Namespace):
-    """The values that the user gave. An option that was not given is None."""
-
-    def build(self, group: type[Group]) -> Group:
-        """The option group, with its own defaults for whatever was not given."""
-        given = {field.name: getattr(self, field.name, None) for field in fields(group)}
-        return group(**{name: value for name, value in given.items() if value is not None})
+from patchspark.options.subset import Subset
 
 
 class Parser(argparse.ArgumentParser):
+    """Each input, flag and option group that is added becomes a keyword of the verb's function."""
+
     def __init__(self, verb: str, summary: str, example: str) -> None:
         super().__init__(
             prog=f"patchspark {verb}",
@@ -33,6 +26,38 @@ class Parser(argparse.ArgumentParser):
         )
         self.needed: list[str] = []
         """Options that the command line or the config file must give."""
+        self._plain: list[str] = []
+        self._groups: dict[str, type[Options]] = {}
+
+    def read(self, words: Sequence[str]) -> argparse.Namespace:
+        """The values that were typed. An option that was not given is None."""
+        # Only the plain parser honours `--`; only the other takes inputs around an option.
+        parse = self.parse_args if "--" in words else self.parse_intermixed_args
+        return parse(list(self._with_lists_ended(words)))
+
+    def keywords(self, values: argparse.Namespace) -> dict[str, Any]:
+        """The arguments of the verb's function. What was not given is left to its defaults."""
+
+        def given(names: Iterable[str]) -> dict[str, Any]:
+            return {n: value for n in names if (value := getattr(values, n, None)) is not None}
+
+        return given(self._plain) | {
+            keyword: group(**given(field.name for field in fields(group)))
+            for keyword, group in self._groups.items()
+        }
+
+    def _with_lists_ended(self, words: Sequence[str]) -> Iterator[str]:
+        """argparse would take all of `4 6 cat.jpg` for the values of `--patch-size`."""
+        remaining = deque(words)
+        while remaining:
+            word = remaining.popleft()
+            action = self._option_string_actions.get(word)
+            if action and action.nargs == "+" and remaining and remaining[0][:1] != "-":
+                yield f"{word}={remaining.popleft()}"
+                while remaining and _is_value(remaining[0], action):
+                    yield f"{word}={remaining.popleft()}"
+            else:
+                yield word
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}: see `{self.prog} --help`")
@@ -51,37 +76,61 @@ class Parser(argparse.ArgumentParser):
         """The options, by their names without leading dashes: the keys of a config file."""
         return {flag.lstrip("-"): action for flag, action in self._option_string_actions.items()}
 
+    def add_keyword(self, name: str, *, needed: bool = False, **settings: Any) -> None:
+        """An input or a flag whose value is passed on as it is. `settings` go to argparse."""
+        action = self.add_argument(name, **settings)
+        self._plain.append(action.dest)
+        self.needed += [action.dest] if needed else []
+
     def add_inputs(self, metavar: str, help: str) -> None:
-        """One or more paths, as `inputs`."""
-        self.add_argument("inputs", nargs="+", metavar=metavar, help=help)
+        self.add_keyword("inputs", nargs="+", metavar=metavar, help=help)
 
     def add_corpus(self, *, needed: bool = True) -> None:
-        self.add_argument("--corpus", metavar="URI", help="the corpus: a folder or an hdfs:// URI")
-        self.needed += ["corpus"] if needed else []
+        help = "the corpus: a folder or an hdfs:// URI"
+        self.add_keyword("--corpus", needed=needed, metavar="URI", help=help)
 
     def add_output(self, metavar: str = "DIR", *, needed: bool = True) -> None:
-        """`output`, and `overwrite`, which is None or True."""
-        self.add_argument("--output", metavar=metavar, help="the folder for the results")
+        self.add_keyword(
+            "--output", needed=needed, metavar=metavar, help="the folder for the results"
+        )
         self.add_switch("--overwrite", "replace an earlier result there once this one is complete")
-        self.needed += ["output"] if needed else []
 
     def add_switch(self, flag: str, help: str) -> None:
-        self.add_argument(flag, action="store_true", default=None, help=help)
+        self.add_keyword(flag, action="store_true", default=None, help=help)
 
-    def add_options(self, group: type[Options], title: str, *, skip: Collection[str] = ()) -> None:
+    def add_subset(self, *, skip: Collection[str] = ()) -> None:
+        self.add_options(Subset, "part of the corpus", "subset", skip=skip)
+
+    def add_options(
+        self,
+        group: type[Options],
+        title: str,
+        keyword: str = "options",
+        *,
+        skip: Collection[str] = (),
+    ) -> None:
         """A flag for each field. A flag that another group has added serves both."""
+        self._groups[keyword] = group
         section = self.add_argument_group(title)
         types = get_type_hints(group)
         for field in fields(group):
-            if "spec" not in field.metadata or field.name in skip:
-                continue
-            if flag_of(field) not in self._option_string_actions:
+            if field.name not in skip and flag_of(field) not in self._option_string_actions:
                 section.add_argument(flag_of(field), **_argument(field, types[field.name]))
 
     def add_common(self) -> None:
-        self.add_options(EngineOptions, "engine")
+        self.add_options(EngineOptions, "engine", "engine")
         self.add_argument("--config", metavar="FILE", help="a TOML file of defaults for options")
-        self.add_switch("--json", "print one JSON summary, and nothing else, on standard output")
+        help = "print one JSON summary, and nothing else, on standard output"
+        self.add_argument("--json", action="store_true", default=None, help=help)
+
+
+def _is_value(word: str, action: argparse.Action) -> bool:
+    """Whether a word continues a list, and is neither a flag nor an input."""
+    try:
+        value = action.type(word) if callable(action.type) else word
+    except ValueError:
+        return False
+    return not word.startswith("-") and (action.choices is None or value in action.choices)
 
 
 def _argument(field: Field[Any], kind: Any) -> dict[str, Any]:
@@ -100,4 +149,6 @@ def _argument(field: Field[Any], kind: Any) -> dict[str, Any]:
         settings |= {"action": "extend", "nargs": "+"} if spec.several else {"action": "append"}
     settings["help"] = settings["help"].replace("%", "%%")
     metavar = spec.metavar or (spec.choices and "|".join(spec.choices))
+    if spec.several:
+        settings["choices"] = spec.choices
     return settings | {"type": spec.parse or kind, "metavar": metavar}

@@ -3,25 +3,22 @@
 from typing import TYPE_CHECKING, Any
 
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 from patchspark.cli.verb import Reply, Verb
-from patchspark.options.engine import EngineOptions
 from patchspark.options.fields import Options
 from patchspark.options.restore import DenoiseOptions, UpscaleOptions
-from patchspark.options.subset import Subset
 
 if TYPE_CHECKING:
     from patchspark.restore.results import Restoration
 
 
 def _configure_upscale(parser: Parser) -> None:
-    parser.add_argument("--factor", type=int, metavar="N", help="enlarge by 2, 3 or 4")
-    parser.needed.append("factor")
+    parser.add_keyword("--factor", needed=True, type=int, metavar="N", help="enlarge by 2, 3 or 4")
     _configure(parser, UpscaleOptions)
 
 
 def _configure_denoise(parser: Parser) -> None:
-    parser.add_argument(
+    parser.add_keyword(
         "--noise",
         type=float,
         metavar="SIGMA",
@@ -34,35 +31,21 @@ def _configure(parser: Parser, options: type[Options]) -> None:
     parser.add_inputs("IMAGE", "the images to restore: files or folders")
     parser.add_output()
     parser.add_corpus(needed=False)
-    parser.add_argument("--save-prior", metavar="FILE", help="keep the prior learnt from --corpus")
-    parser.add_argument("--prior", metavar="FILE", help="use a saved prior instead of a corpus")
-    parser.add_argument(
+    parser.add_keyword("--save-prior", metavar="FILE", help="keep the prior learnt from --corpus")
+    parser.add_keyword("--prior", metavar="FILE", help="use a saved prior instead of a corpus")
+    parser.add_keyword(
         "--truth", metavar="PATH", help="score against this original, or a folder of the same names"
     )
     parser.add_options(options, "learning")
-    parser.add_options(Subset, "corpus subset")
+    parser.add_subset()
 
 
-def _upscale(arguments: Arguments) -> Reply:
-    settings = _settings(arguments, UpscaleOptions)
-    result = patchspark.upscale(arguments.inputs, factor=arguments.factor, **settings)
-    return _reply(result, "Upscaled", "bicubic", arguments.output)
+def _upscale(inputs: list[str], **keywords: Any) -> Reply:
+    return _reply(patchspark.upscale(inputs, **keywords), "Upscaled", "bicubic", keywords["output"])
 
 
-def _denoise(arguments: Arguments) -> Reply:
-    settings = _settings(arguments, DenoiseOptions)
-    result = patchspark.denoise(arguments.inputs, noise=arguments.noise, **settings)
-    return _reply(result, "Denoised", "noisy", arguments.output)
-
-
-def _settings(arguments: Arguments, options: type[Options]) -> dict[str, Any]:
-    paths = ("corpus", "prior", "save_prior", "truth", "output")
-    return {name: getattr(arguments, name) for name in paths} | {
-        "overwrite": bool(arguments.overwrite),
-        "options": arguments.build(options),
-        "subset": arguments.build(Subset),
-        "engine": arguments.build(EngineOptions),
-    }
+def _denoise(inputs: list[str], **keywords: Any) -> Reply:
+    return _reply(patchspark.denoise(inputs, **keywords), "Denoised", "noisy", keywords["output"])
 
 
 def _reply(result: "Restoration", action: str, baseline: str, output: str) -> Reply:

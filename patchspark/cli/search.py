@@ -4,13 +4,11 @@ from collections.abc import Collection
 from typing import Any
 
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 from patchspark.cli.verb import Reply, Verb
 from patchspark.errors import InputError
-from patchspark.options.engine import EngineOptions
 from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import QueryOptions, SearchOptions
-from patchspark.options.subset import Subset
 from patchspark.reports.duration import duration
 
 
@@ -19,42 +17,30 @@ def add_search_options(parser: Parser, skip: Collection[str] = ()) -> None:
     parser.add_corpus()
     parser.add_output()
     parser.add_options(SearchOptions, "search", skip=skip)
-    parser.add_options(Subset, "part of the corpus", skip=skip)
-
-
-def search_keywords(arguments: Arguments) -> dict[str, Any]:
-    """What `add_search_options` added, as a workflow's keyword arguments."""
-    return {
-        "corpus": arguments.corpus,
-        "output": arguments.output,
-        "overwrite": bool(arguments.overwrite),
-        "options": arguments.build(SearchOptions),
-        "subset": arguments.build(Subset),
-        "engine": arguments.build(EngineOptions),
-    }
+    parser.add_subset(skip=skip)
 
 
 def _configure_search(parser: Parser) -> None:
     parser.add_inputs("QUERY", "an image, or a folder of images")
-    parser.add_options(QueryOptions, "query patches")
+    parser.add_options(QueryOptions, "query patches", "patches")
     add_search_options(parser)
-    parser.add_argument(
+    parser.add_keyword(
         "--since",
         metavar="EARLIER_OUTPUT",
         help="scan only the images that this exact result lacks; the matches are the same",
     )
     parser.add_switch("--estimate", "time a sample, and predict the search; needs no --output")
-    parser.add_options(EstimateOptions, "with --estimate")
+    parser.add_options(EstimateOptions, "with --estimate", "target")
 
 
-def _search(arguments: Arguments) -> Reply:
-    keywords = {"patches": arguments.build(QueryOptions), **search_keywords(arguments)}
-    target = arguments.build(EstimateOptions)
-    if arguments.estimate:
-        return _estimate(arguments, target, keywords)
+def _search(
+    inputs: list[str], target: EstimateOptions, estimate: bool = False, **keywords: Any
+) -> Reply:
+    if estimate:
+        return _estimate(inputs, target=target, **keywords)
     if target != EstimateOptions():
         raise InputError("--for-images and --for-cores describe an estimate: add --estimate")
-    summary = patchspark.search(arguments.inputs, since=arguments.since, **keywords).summary
+    summary = patchspark.search(inputs, **keywords).summary
     text = (
         "{matches:,} matches for {queries:,} query patches, among {patches_searched:,} patches"
         " of {images_searched:,} images, in {seconds[total]:.1f} s\n{report}"
@@ -62,11 +48,12 @@ def _search(arguments: Arguments) -> Reply:
     return Reply(summary, text.format(**summary))
 
 
-def _estimate(arguments: Arguments, target: EstimateOptions, keywords: dict[str, Any]) -> Reply:
-    if arguments.since:
+def _estimate(inputs: list[str], **keywords: Any) -> Reply:
+    if "since" in keywords:
         raise InputError("--estimate predicts a full search: drop --since, and give --for-images")
-    del keywords["output"], keywords["overwrite"]
-    estimate = patchspark.estimate_search(arguments.inputs, target=target, **keywords)
+    for unused in ("output", "overwrite"):
+        keywords.pop(unused, None)
+    estimate = patchspark.estimate_search(inputs, **keywords)
     text = (
         f"About {duration(estimate.wall_seconds)} for {estimate.images:,} images on"
         f" {estimate.cores:,} cores: {estimate.core_hours:,.3f} core-hours.\n"
@@ -78,13 +65,12 @@ def _estimate(arguments: Arguments, target: EstimateOptions, keywords: dict[str,
 
 
 def _configure_reconstruct(parser: Parser) -> None:
-    parser.add_argument("query", metavar="QUERY", help="the image to rebuild")
+    parser.add_keyword("query", metavar="QUERY", help="the image to rebuild")
     add_search_options(parser, skip=("k", "per_source"))
 
 
-def _reconstruct(arguments: Arguments) -> Reply:
-    keywords = search_keywords(arguments)
-    summary = patchspark.reconstruct(arguments.query, **keywords).summary
+def _reconstruct(**keywords: Any) -> Reply:
+    summary = patchspark.reconstruct(**keywords).summary
     return Reply(summary, RECONSTRUCTED.format(**summary))
 
 

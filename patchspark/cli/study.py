@@ -1,10 +1,11 @@
 """`study` and `predict`."""
 
 from dataclasses import asdict
+from typing import Any
 
 import patchspark
-from patchspark.cli.parser import Arguments, Parser
-from patchspark.cli.search import add_search_options, search_keywords
+from patchspark.cli.parser import Parser
+from patchspark.cli.search import add_search_options
 from patchspark.cli.verb import Reply, Verb
 from patchspark.options.study import Question, StudyOptions
 
@@ -16,13 +17,12 @@ _FIT = (
 
 def _configure_study(parser: Parser) -> None:
     parser.add_inputs("QUERY", "an image to rebuild, or a folder of them")
-    parser.add_options(StudyOptions, "study")
+    parser.add_options(StudyOptions, "study", "plan")
     add_search_options(parser, skip=("patch_size", "k", "per_source"))
 
 
-def _study(arguments: Arguments) -> Reply:
-    keywords = {"plan": arguments.build(StudyOptions), **search_keywords(arguments)}
-    result = patchspark.study(arguments.inputs, **keywords)
+def _study(inputs: list[str], **keywords: Any) -> Reply:
+    result = patchspark.study(inputs, **keywords)
     summary = result.summary
     lines = [
         "SSIM = 1 - 1/(a ln n + b) for n patches, measured on up to {images:,} images"
@@ -36,14 +36,14 @@ def _study(arguments: Arguments) -> Reply:
 
 
 def _configure_predict(parser: Parser) -> None:
-    parser.add_options(Question, "give two, and get the third")
-    parser.add_argument(
+    parser.add_options(Question, "give two, and get the third", "question")
+    parser.add_keyword(
         "--model", metavar="FILE", help="a study's model.json (default: the paper's constants)"
     )
 
 
-def _predict(arguments: Arguments) -> Reply:
-    found = patchspark.predict(**asdict(arguments.build(Question)), model=arguments.model)
+def _predict(question: Question, model: str | None = None, **unused: Any) -> Reply:
+    found = patchspark.predict(**asdict(question), model=model)
     whole = found.whole_patch_size
     size = f"{whole}x{whole}"
     if found.patch_size != whole:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from patchspark.cli.parser import Arguments, Parser
+from patchspark.cli.parser import Parser
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Verb:
     summary: str
     example: str
     configure: Callable[[Parser], None]
-    run: Callable[[Arguments], Reply]
-    """Reaches its workflow as `patchspark.NAME`, so that nothing heavy loads for `--help`."""
+    run: Callable[..., Reply]
+    """Takes the parser's keywords, and calls `patchspark.NAME`, which loads only then."""
 
     def parser(self) -> Parser:
         parser = Parser(self.name, self.summary, self.example)

@@ -41,9 +41,7 @@ def find_corpus(location: Location) -> Corpus | None:
         return Corpus.open(location) if versions(location) else None
     if any(not name.startswith(".") and name != "lost+found" for name in names):
         raise InputError(f"{location} is not a corpus, and not empty: name a new folder")
-    existing = location
-    while not existing.exists():
-        existing = existing.parent
+    existing = location.nearest_existing()
     if not existing.is_folder():
         raise InputError(f"{existing} is a file: a corpus must be a folder")
     return None

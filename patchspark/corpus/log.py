@@ -8,6 +8,7 @@ import json
 import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
+from urllib.parse import unquote
 
 from patchspark.corpus.index import Segment
 from patchspark.corpus.schema import FORMAT
@@ -41,6 +42,8 @@ class Commit:
     operation: str
     manifest: Manifest | None
     """None for another tool's commit."""
+    dropped: list[str]
+    """The data files that it took out of the table."""
 
 
 def versions(corpus: Location) -> list[int]:
@@ -56,6 +59,7 @@ def read_commit(corpus: Location, version: int) -> Commit:
     file = commit_file(corpus, version)
     try:
         actions = [json.loads(line) for line in file.read_bytes().splitlines()]
+        dropped = [unquote(item["remove"]["path"]) for item in actions if "remove" in item]
         info: dict = next((item["commitInfo"] for item in actions if "commitInfo" in item), {})
         manifest = _manifest(info[MANIFEST_KEY], corpus) if MANIFEST_KEY in info else None
     except InputError:
@@ -65,7 +69,7 @@ def read_commit(corpus: Location, version: int) -> Commit:
     if not actions:
         raise DamagedCorpusError(f"{file} is damaged: it is empty")
     operation = manifest.operation if manifest else info.get("operation", "unknown")
-    return Commit(version, info.get("timestamp", 0), operation, manifest)
+    return Commit(version, info.get("timestamp", 0), operation, manifest, dropped)
 
 
 def _manifest(stored: dict[str, Any], corpus: Location) -> Manifest:

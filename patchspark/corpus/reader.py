@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 
 from patchspark.corpus.columns import numbers_in
 from patchspark.errors import DamagedCorpusError, PatchsparkError
-from patchspark.imaging.decode import UnreadableImageError, decode
+from patchspark.imaging.decode import decode
+from patchspark.imaging.header import UnreadableImageError
 from patchspark.storage.location import Location
 
 _REMEDY = "restore it, or run `patchspark compact --drop-damaged` and ingest again"

@@ -33,10 +33,18 @@ def sweep_abandoned(corpus: Corpus) -> Corpus:
     return corpus
 
 
-def foreign_strays(corpus: Corpus) -> list[str]:
-    """Other writers' files that this version does not use. They may be about to be committed."""
+def sweep_foreign(corpus: Corpus) -> int:
+    """Delete other writers' files that the log has dropped. Gives the number that it never named.
+
+    Those may be about to be committed, so only their writer can tell when they may go.
+    """
     unused = set(corpus.location.names()).difference(corpus.files)
-    return [name for name in unused if name.endswith(".parquet") and not Author.of(name)]
+    foreign = {name for name in unused if name.endswith(".parquet") and not Author.of(name)}
+    commits = corpus.history(corpus.version + 1) if foreign else []
+    dropped = foreign.intersection(name for earlier in commits for name in earlier.dropped)
+    for name in dropped:
+        (corpus.location / name).remove()
+    return len(foreign - dropped)
 
 
 def _strays(corpus: Corpus) -> dict[str, Author]:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from patchspark.corpus.columns import no_rows, take_rows
 from patchspark.corpus.files import Author, DataFile
 from patchspark.corpus.reader import read_contents, storage_order
+from patchspark.corpus.runs import runs_within
 from patchspark.corpus.schema import CATALOG, DATA
 from patchspark.errors import PatchsparkError
 from patchspark.progress import Advance
@@ -44,7 +45,7 @@ class Written:
 
 def write_images(corpus: Location, author: Author, images: Iterable[NewImage]) -> Written:
     """Stream images into new files, holding one row group at a time. A failure leaves no file."""
-    groups, parts = _row_groups(images), []
+    groups, parts = runs_within(images, lambda image: len(image[1]), ROW_GROUP_BYTES), []
     try:
         with naming_write_failure(corpus):
             for first in groups:
@@ -78,19 +79,6 @@ def naming_write_failure(folder: Location) -> Iterator[None]:
         yield
     except OSError as error:
         raise PatchsparkError(f"cannot write to {folder}: {error.strerror or error}") from error
-
-
-def _row_groups(images: Iterable[NewImage]) -> Iterator[list[NewImage]]:
-    group: list[NewImage] = []
-    size = 0
-    for image in images:
-        if group and size + len(image[1]) > ROW_GROUP_BYTES:
-            yield group
-            group, size = [], 0
-        group.append(image)
-        size += len(image[1])
-    if group:
-        yield group
 
 
 def _write_file(file: Location, groups: Iterator[list[NewImage]]) -> Written:

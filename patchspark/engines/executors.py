@@ -69,11 +69,11 @@ def _ship_package(context: SparkContext) -> None:
 
 def require_visible(context: SparkContext, locations: Iterable[Location]) -> None:
     """Refuse a local path unless the executors show that they see the very same one."""
-    local = sorted({location.path for location in locations if location.is_local})
+    local = sorted({location for location in locations if location.is_local})
     if not local:
         return
     with ExitStack() as cleanup:
-        witnesses = [_witness(Path(path), cleanup) for path in local]
+        witnesses = [_witness(location, cleanup) for location in local]
         expected = _marks(witnesses)
         # Spark deals the first tasks out among all its executors.
         tasks = context.defaultParallelism
@@ -86,10 +86,9 @@ def require_visible(context: SparkContext, locations: Iterable[Location]) -> Non
             )
 
 
-def _witness(path: Path, cleanup: ExitStack) -> Path:
+def _witness(location: Location, cleanup: ExitStack) -> Path:
     """Something to compare. A folder gets a passing file, which no mere copy of it would hold."""
-    while not path.exists():
-        path = path.parent
+    path = Path(location.nearest_existing().path)
     if not path.is_dir():
         return path
     token = path / f".patchspark-probe-{uuid.uuid4().hex}"

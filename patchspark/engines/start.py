@@ -14,6 +14,7 @@ from patchspark.engines.submitted import is_submitted
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.errors import InputError
 from patchspark.options.engine import EngineOptions
+from patchspark.storage.location import Location
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -25,7 +26,20 @@ EngineLike: TypeAlias = Union[str, EngineOptions, "SparkSession", Engine, None]
 
 
 @contextmanager
-def start_engine(choice: EngineLike) -> Iterator[Engine]:
+def start_engine(choice: EngineLike, *shared: Location) -> Iterator[Engine]:
+    """An engine for the block. `shared` are the places that its tasks will read or write."""
+    with _engine_for(choice) as engine:
+        engine.require_shared(shared)
+        yield engine
+
+
+def local_cores(choice: EngineLike) -> int:
+    """The cores for work that stays in this process, whatever the engine."""
+    return (choice if isinstance(choice, EngineOptions) else EngineOptions()).cores
+
+
+@contextmanager
+def _engine_for(choice: EngineLike) -> Iterator[Engine]:
     if choice is None or isinstance(choice, str):
         choice = EngineOptions(engine=choice)
     if isinstance(choice, EngineOptions):

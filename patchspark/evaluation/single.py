@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from patchspark.corpus.reader import ImageRecord
 from patchspark.evaluation.accuracy import Accuracy
 from patchspark.evaluation.squares import resized
+from patchspark.matching.fold import SearchFold
+from patchspark.matching.found import Found, Tally
 from patchspark.matching.queries import Queries
-from patchspark.matching.scan import Found, SearchFold, Tally
 from patchspark.options.search import SearchOptions
 
 _WARM_UP_SIDE = 48

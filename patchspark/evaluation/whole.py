@@ -3,12 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from patchspark.engines.base import Engine
 from patchspark.evaluation.single import Score
+from patchspark.matching.found import Found
 from patchspark.matching.queries import Queries
-from patchspark.matching.scan import Found, scan
+from patchspark.matching.scan import scan
 from patchspark.matching.space import Space
 
 
@@ -34,6 +33,4 @@ def timed_scan(
     """The result, and the seconds of its map and reduce phases."""
     started = time.time()
     found = scan(engine, space, queries, label=label)
-    ended = time.time()
-    mapped = float(np.clip(found.tally.finished_at, started, ended))
-    return found, mapped - started, ended - mapped
+    return found, *found.tally.phases(started, time.time())

@@ -6,9 +6,6 @@ import numpy as np
 from PIL import Image
 
 from patchspark.imaging.deep import deep_samples, unusual_tiff
-from patchspark.imaging.header import MAX_PIXELS as MAX_PIXELS
-from patchspark.imaging.header import MAX_SIDE as MAX_SIDE
-from patchspark.imaging.header import UnreadableImageError as UnreadableImageError
 from patchspark.imaging.header import (
     explaining_failure,
     open_image,
@@ -17,6 +14,9 @@ from patchspark.imaging.header import (
 )
 from patchspark.imaging.jpeg import without_scan_data
 from patchspark.imaging.profiles import grey_curve, transform_to_srgb
+
+LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
+"""Of red, green and blue, from BT.601."""
 
 Layers = tuple[np.ndarray, np.ndarray | None]
 """Colour and alpha, as in `Picture`."""

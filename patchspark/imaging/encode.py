@@ -21,6 +21,17 @@ def encode(samples: np.ndarray, format: str = "PNG", **settings: Any) -> bytes:
     pixels = to_uint8(samples)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
+    return _saved(pixels, format, **settings)
+
+
+def encode_deep(samples: np.ndarray) -> bytes:
+    """A PNG file in which plain 16-bit grey keeps its depth. Pillow writes no other so deep."""
+    if samples.dtype != np.uint16 or samples.ndim != 2:
+        return encode(samples)
+    return _saved(samples, "PNG")
+
+
+def _saved(pixels: np.ndarray, format: str, **settings: Any) -> bytes:
     buffer = io.BytesIO()
     # On photos, higher levels take several times as long for a few percent.
     Image.fromarray(pixels).save(buffer, format, **{"compress_level": 2, **settings})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 from patchspark.errors import InputError
 from patchspark.imaging.recognise import format_of
@@ -22,6 +22,8 @@ _SENSOR_DATA = (32803, 34892)
 # Pillow's own limit is lower than ours. Its warnings name no file, and its errors say the same.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", module=r"PIL\.")
+# Editors leave megabytes of history in a PNG's XMP. The limit on all chunks together still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 class UnreadableImageError(InputError):

@@ -11,7 +11,8 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from patchspark.errors import InputError
-from patchspark.imaging.decode import Picture, UnreadableImageError, read_picture
+from patchspark.imaging.decode import Picture, read_picture
+from patchspark.imaging.header import UnreadableImageError
 from patchspark.imaging.recognise import is_image
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.text import printable

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from patchspark.errors import InputError
-from patchspark.options.study import LARGEST_PATCH, SMALLEST_PATCH
+from patchspark.options.search import LARGEST_PATCH, SMALLEST_PATCH
 
 _MOST_PATCHES = 1e300
 _ROUNDING = 1e-9

@@ -7,7 +7,7 @@ from typing import Any
 
 from patchspark.errors import InputError
 from patchspark.law.model import Fit, Model
-from patchspark.options.study import LARGEST_PATCH, SMALLEST_PATCH
+from patchspark.options.search import LARGEST_PATCH, SMALLEST_PATCH
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.text import read_text
 

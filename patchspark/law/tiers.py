@@ -12,11 +12,12 @@ from patchspark.errors import InputError
 from patchspark.law.fitting import LEAST_TIERS
 from patchspark.matching.checkpoint import Checkpoints, ScanCheckpoint
 from patchspark.matching.features import groups_of
+from patchspark.matching.found import Found, Tally
 from patchspark.matching.identity import settings_identity
 from patchspark.matching.matches import Matches
 from patchspark.matching.mosaic import Mosaic, matched_bands
 from patchspark.matching.queries import Queries, QueryImage, block_size
-from patchspark.matching.scan import Found, Tally, scan
+from patchspark.matching.scan import scan
 from patchspark.matching.space import Space
 from patchspark.storage.location import Location
 

@@ -12,8 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
+from patchspark.matching.found import Found, Tally
 from patchspark.matching.matches import Matches
-from patchspark.matching.scan import Found, Progress, Tally
+from patchspark.matching.scan import Progress
 from patchspark.storage.location import Location
 
 logger = logging.getLogger(__name__)

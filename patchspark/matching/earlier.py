@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from patchspark.corpus.id_list import read_ids
 from patchspark.errors import InputError
 from patchspark.matching.features import groups_of
 from patchspark.matching.identity import FEATURE_CODE, VERSION, settings_identity
@@ -41,16 +42,6 @@ def record(options: SearchOptions, identities: Sequence[str], counts: np.ndarray
     listed = zip(identities, counts.tolist(), strict=True)
     queries = [{"identity": identity, "matches": count} for identity, count in listed]
     return {"settings": settings_identity(options), "queries": queries}
-
-
-def write_ids(file: Location, ids: pa.ChunkedArray) -> None:
-    with file.create() as stream:
-        pq.write_table(pa.Table.from_arrays([ids], ["image_id"]), stream, use_dictionary=False)
-
-
-def read_ids(file: Location) -> pa.ChunkedArray:
-    with file.open() as stream:
-        return pq.ParquetFile(stream).read(["image_id"])["image_id"]
 
 
 @dataclass(frozen=True)

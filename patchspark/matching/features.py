@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from patchspark.errors import InputError
-from patchspark.imaging.decode import to_float
+from patchspark.imaging.decode import LUMA_WEIGHTS, to_float
 from patchspark.matching.kernels.band import band_radius, high_band
 from patchspark.options.search import SearchOptions
 
 MAX_CHANNELS = 16
 _AREA_SIDE = 512
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _FLAT_CONTRAST = 2 / 255
 """Normalising stops at this root-mean-square contrast, so that it does not magnify noise."""
 
@@ -74,7 +73,9 @@ class Feature:
         samples = prepared[tuple(inside)]
         if self.grey:
             red, green, blue = np.moveaxis(to_float(samples), 2, 0)
-            samples = (red * _LUMA[0] + green * _LUMA[1] + blue * _LUMA[2])[..., None]
+            samples = (red * LUMA_WEIGHTS[0] + green * LUMA_WEIGHTS[1] + blue * LUMA_WEIGHTS[2])[
+                ..., None
+            ]
         if not self.sigma:
             return np.require(to_float(samples), requirements=["C", "W"])
         if samples.dtype != np.uint8:

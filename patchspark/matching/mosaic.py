@@ -5,19 +5,20 @@ import numpy as np
 from patchspark.engines.base import Engine
 from patchspark.imaging.decode import to_float
 from patchspark.imaging.encode import to_uint8
+from patchspark.imaging.layout import Corners, covering, grid
 from patchspark.imaging.quality import psnr, ssim
 from patchspark.matching.features import Feature, cut_patches
 from patchspark.matching.gather import gather_patches
 from patchspark.matching.kernels.topk import NOWHERE
-from patchspark.matching.queries import Corners, grid
 from patchspark.matching.space import Space
 from patchspark.options.search import SearchOptions
+
+DIFFERENCE_GAIN = 4
 
 
 def covering_corners(size: int, height: int, width: int) -> Corners:
     """Patches that overlap by one pixel, with a last row and column set against the edges."""
-    rows, cols = (np.append(np.arange(0, n - size, size - 1), n - size) for n in (height, width))
-    return grid(rows, cols)
+    return grid(covering(height, size, size - 1), covering(width, size, size - 1))
 
 
 def matched_bands(engine: Engine, space: Space, places: np.ndarray) -> np.ndarray:
@@ -69,6 +70,3 @@ class Mosaic:
     def difference(self, picture: np.ndarray) -> np.ndarray:
         """The absolute error, magnified to be seen."""
         return to_uint8(DIFFERENCE_GAIN * np.abs(self.original - to_float(picture)))
-
-
-DIFFERENCE_GAIN = 4

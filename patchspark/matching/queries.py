@@ -7,11 +7,9 @@ import numpy as np
 
 from patchspark.errors import InputError
 from patchspark.imaging.inputs import InputImage
+from patchspark.imaging.layout import Corners, grid
 from patchspark.matching.features import Feature
 from patchspark.options.search import DEFAULT_SAMPLE, QueryOptions, SearchOptions
-
-Corners = tuple[np.ndarray, np.ndarray]
-"""The rows and the columns of patches' top-left pixels."""
 
 _BLOCK_BYTES = 40 << 20
 """The size of a block's vectors and top-k table together. A worker holds a few copies."""
@@ -110,10 +108,6 @@ def chosen_corners(
     picked = random.choice(count, min(patches.sample or DEFAULT_SAMPLE, count), replace=False)
     down, across = np.divmod(np.sort(picked), len(cols))
     return top + down, left + across
-
-
-def grid(rows: np.ndarray, cols: np.ndarray) -> Corners:
-    return np.repeat(rows, len(cols)), np.tile(cols, len(rows))
 
 
 def block_size(dimensions: int, k: int) -> int:

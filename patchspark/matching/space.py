@@ -12,6 +12,7 @@ from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
 from patchspark.engines.watchdog import within
 from patchspark.errors import InputError
+from patchspark.imaging.layout import patch_count
 from patchspark.imaging.resize import fitted_size, shrink
 from patchspark.matching.features import Feature
 from patchspark.matching.queries import NO_IMAGE, Queries, QueryImage, query_blocks
@@ -45,7 +46,7 @@ class Space:
 
     @cached_property
     def patch_counts(self) -> np.ndarray:
-        return np.maximum(self.sizes - self.options.patch_size + 1, 0).prod(axis=1)
+        return patch_count(self.sizes, self.options.patch_size)
 
     @cached_property
     def k(self) -> int:

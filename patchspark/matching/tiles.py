@@ -1,10 +1,10 @@
 """Cuts an image into tiles of patches, so that memory does not grow with the image."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
+from patchspark.imaging.layout import spans
 from patchspark.matching.features import Feature
 from patchspark.matching.kernels.distance import Tile
 from patchspark.matching.kernels.system import round_up
@@ -15,17 +15,13 @@ from patchspark.options.search import SearchOptions
 TILE_SIDE = 640
 
 
-def patch_count(height: int, width: int, size: int) -> int:
-    return max(height - size + 1, 0) * max(width - size + 1, 0)
-
-
 def tiles_of(
     prepared: np.ndarray, number: int, feature: Feature, options: SearchOptions
 ) -> Iterator[Tile]:
     """Tiles that hold each patch of image `number` exactly once."""
     size = options.patch_size
-    for rows in _spans(prepared.shape[0] - size + 1, TILE_SIDE):
-        for cols in _spans(prepared.shape[1] - size + 1, TILE_SIDE, multiple=64):
+    for rows in spans(prepared.shape[0] - size + 1, TILE_SIDE):
+        for cols in spans(prepared.shape[1] - size + 1, TILE_SIDE, multiple=64):
             planes = feature.window(
                 prepared, *(range(span.start, span.stop + size - 1) for span in (rows, cols))
             )
@@ -49,10 +45,3 @@ def strip(tile: Tile, start: int, stop: int) -> Tile:
         rows=stop - start,
         origin=tile.origin + (start << SIDE_BITS),
     )
-
-
-def _spans(count: int, longest: int, multiple: int = 1) -> list[range]:
-    if count <= 0:
-        return []
-    length = round_up(-(-count // -(-count // longest)), multiple)
-    return [range(*ends) for ends in pairwise([*range(0, count, length), count])]

@@ -1,4 +1,4 @@
-"""The options of `aspect train`, `aspect evaluate` and `aspect restore`."""
+"""The options of the `aspect` verbs."""
 
 from dataclasses import dataclass, replace
 
@@ -102,3 +102,12 @@ class AspectEvaluation(AspectPrior, AspectSplits):
     """How a model is scored."""
 
     views: int = option(4, "balanced crops of each image", metavar="N", minimum=1, maximum=64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefreshOptions(Options):
+    """How much must be new before `aspect refresh` retrains."""
+
+    min_new: int = option(
+        1000, "retrain once N images are new since the last attempt", metavar="N", minimum=1
+    )

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from patchspark.errors import InputError
 from patchspark.options.fields import Options, option
-from patchspark.options.search import METHODS
+from patchspark.options.search import METHODS, patch_sizes_option
 
 USUAL_EPS = {"exact": (0.1, 0.3, 1.0), "kdtree": (0.0, 3.0, 10.0)}
 """The kd-tree stays far closer to the truth than its bound allows, so it is swept farther."""
@@ -15,15 +14,7 @@ _USUAL_EPS_TEXT = "; ".join(f"{name} {' '.join(map(str, eps))}" for name, eps in
 class BenchmarkOptions(Options):
     """The sizes default to the protocol of Arietta and Lawrence (2011)."""
 
-    patch_sizes: tuple[int, ...] = option(
-        (6, 12),
-        "patch sides",
-        metavar="N",
-        flag="--patch-size",
-        several=True,
-        minimum=2,
-        maximum=32,
-    )
+    patch_sizes: tuple[int, ...] = patch_sizes_option(6, 12)
     methods: tuple[str, ...] = option(
         METHODS,
         "the methods; exact always runs, as the truth",
@@ -64,8 +55,3 @@ class BenchmarkOptions(Options):
         minimum=0,
         maximum=4096,
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.patch_sizes:
-            raise InputError("--patch-size needs at least one size")

@@ -25,6 +25,8 @@ class Spec:
     maximum: float | None = None
     several: bool = False
     """For a tuple field: one flag takes several values, as well as being repeatable."""
+    needs_one: bool = False
+    """For a tuple field: it may not be empty."""
 
 
 def option(default: Any, help: str, **spec: Any) -> Any:
@@ -43,13 +45,15 @@ class Options:
     def __post_init__(self) -> None:
         for declared in fields(self):
             value = getattr(self, declared.name)
-            if value is None or "spec" not in declared.metadata:
+            if value is None:
                 continue
             if isinstance(declared.default, tuple) and isinstance(value, str):
                 value = (value,)
             if hasattr(value, "__len__") and not isinstance(value, str):
                 value = tuple(value)
                 object.__setattr__(self, declared.name, value)
+            if declared.metadata["spec"].needs_one and value == ():
+                raise InputError(f"{flag_of(declared)} needs at least one value")
             for item in value if isinstance(value, tuple) else (value,):
                 _check(item, declared)
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from patchspark.errors import InputError
 from patchspark.options.fields import Options, option
-from patchspark.options.subset import SEED_HELP
+from patchspark.options.subset import seed_option
 
 FEATURES = ("highband", "rgb", "gray", "normalized", "normalized-gray")
 METHODS = ("exact", "lsh", "adaptive-lsh", "kdtree")
+SMALLEST_PATCH, LARGEST_PATCH = 2, 32
 LSH_DEADLINE = 10.0
 DEFAULT_SAMPLE = 1024
 MAX_K = 100_000
@@ -28,11 +29,19 @@ def numbers(text: str) -> tuple[float, ...]:
     return tuple(float(part) for part in text.split(","))
 
 
+def patch_sizes_option(*default: int) -> tuple[int, ...]:
+    """For the verbs that compare several patch sizes."""
+    limits = {"minimum": SMALLEST_PATCH, "maximum": LARGEST_PATCH, "needs_one": True}
+    return option(default, "patch sides", metavar="N", flag="--patch-size", several=True, **limits)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(Options):
     """The patches, the distance between them, and the method that finds the nearest."""
 
-    patch_size: int = option(6, "a patch's side in pixels", metavar="N", minimum=2, maximum=32)
+    patch_size: int = option(
+        6, "a patch's side in pixels", metavar="N", minimum=SMALLEST_PATCH, maximum=LARGEST_PATCH
+    )
     k: int = option(100, "matches for each query patch", metavar="N", flag="-k", minimum=1)
     feature: str = option(
         "highband", f"what is compared: {', '.join(FEATURES)}, or module:function", metavar="NAME"
@@ -77,7 +86,7 @@ class SearchOptions(Options):
         parse=numbers,
         above=0,
     )
-    seed: int = option(0, SEED_HELP, metavar="N", minimum=0, maximum=2**63 - 1)
+    seed: int = seed_option()
     device: str = option("cpu", "cuda runs exact l2 search on a GPU", choices=("cpu", "cuda"))
     image_timeout: float = option(
         600.0, "fail if one image's decoding or feature takes longer", metavar="SECONDS", above=0
@@ -92,11 +101,8 @@ class SearchOptions(Options):
             raise InputError(
                 f"{self.method} does not support --eps: use --budget, or --method exact"
             )
-        if self.device == "cuda" and (self.method, self.metric, self.budget) != (
-            "exact",
-            "l2",
-            None,
-        ):
+        suits_gpu = self.method == "exact" and self.metric == "l2" and self.budget is None
+        if self.device == "cuda" and not suits_gpu:
             raise InputError("--device cuda supports only --method exact, l2 and no --budget")
         if self.widths is not None:
             self._check_widths(len(self.widths))

@@ -4,23 +4,14 @@ from dataclasses import dataclass
 
 from patchspark.errors import InputError
 from patchspark.options.fields import Options, option
-
-SMALLEST_PATCH, LARGEST_PATCH = 2, 32
+from patchspark.options.search import LARGEST_PATCH, SMALLEST_PATCH, patch_sizes_option
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions(Options):
     """The patch sizes and the amounts of data at which each query is rebuilt."""
 
-    patch_sizes: tuple[int, ...] = option(
-        (4, 6, 8, 10),
-        "patch sides",
-        metavar="N",
-        flag="--patch-size",
-        several=True,
-        minimum=SMALLEST_PATCH,
-        maximum=LARGEST_PATCH,
-    )
+    patch_sizes: tuple[int, ...] = patch_sizes_option(4, 6, 8, 10)
     tiers: tuple[int, ...] = option(
         (),
         "the numbers of images to rebuild from (default: 1 10 100 ... and all)",
@@ -33,11 +24,6 @@ class StudyOptions(Options):
     )
     include_self: bool = option(False, "also search the queries' own copies and near-copies")
     save_pictures: bool = option(False, "write every reconstruction as a PNG file")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.patch_sizes:
-            raise InputError("--patch-size needs at least one size")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from patchspark.options.fields import Options, option
 
-SEED_HELP = "the seed of every random choice"
+
+def seed_option() -> int:
+    return option(0, "the seed of every random choice", metavar="N", minimum=0, maximum=2**63 - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +18,7 @@ class Subset(Options):
     )
     include: tuple[str, ...] = option((), "only images with a name that matches", metavar="GLOB")
     exclude: tuple[str, ...] = option((), "no image with a name that matches", metavar="GLOB")
-    seed: int = option(0, SEED_HELP, metavar="N", minimum=0, maximum=2**63 - 1)
+    seed: int = seed_option()
     corpus_version: int | None = option(
         None, "read this version of the corpus (default: the latest)", metavar="N", minimum=0
     )

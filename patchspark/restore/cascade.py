@@ -10,9 +10,9 @@ from typing import Self
 
 import numpy as np
 
+from patchspark.matching.kernels.compiler import allocating_kernel
 from patchspark.restore.anchors import find_anchors, nearest_anchor
 from patchspark.restore.arrays import Floats, Indices
-from patchspark.restore.compiled import compiled
 from patchspark.restore.resampling import back_project, consistent_enlargement, resize
 from patchspark.restore.sums import ClusterSums
 from patchspark.restore.windows import windows_for
@@ -92,7 +92,7 @@ class Cascade:
         return self.enlarge(np.rint(small.clip(0, 1) * _LUMA_LEVELS) / _LUMA_LEVELS)
 
 
-@compiled
+@allocating_kernel
 def _regress(features: Floats, labels: Indices, weights: Floats) -> Floats:
     targets = np.zeros((len(features), weights.shape[2]), np.float32)
     for row in np.argsort(labels):  # by anchor, so that its weights stay in the cache

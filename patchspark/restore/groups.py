@@ -9,9 +9,10 @@ from itertools import product
 
 import numpy as np
 
+from patchspark.imaging.layout import covering, grid
+from patchspark.matching.kernels.compiler import allocating_kernel
 from patchspark.restore.arrays import Floats, Indices
-from patchspark.restore.compiled import compiled
-from patchspark.restore.patches import Canvas, all_patches, covering, grid
+from patchspark.restore.patches import Canvas, all_patches
 
 _BLOCK = 4  # this many reference patches squared share one window of candidates
 _REACH = 14  # how far that window extends past them, in pixels
@@ -89,7 +90,7 @@ def _wiener(noisy: Floats, guide: Floats, variance: float) -> Floats:
     return filtered
 
 
-@compiled
+@allocating_kernel
 def _solve(systems: Floats, ridge: float) -> None:
     """Turn the right half of each [A | B] into (A + ridge I)^-1 B, for positive semi-definite A.
 

@@ -23,6 +23,7 @@ _UPSCALE_SCALES = (0.6, 0.65, 0.7, 0.75, 0.8, 0.85)
 _DENOISE_SCALES = (0.7, 1.0)  # photos to be denoised have often been compressed themselves
 _ANCHOR_PHOTOS = 48
 _EXAMPLES_PER_ANCHOR = 1750  # with fewer, the regressions of a small corpus overfit
+_BLANK = 0.5 / 255  # a plane that varies less than this shows nothing
 _MIXTURE_PHOTOS = 200
 _MIXTURE_SAMPLE = 100_000
 _PATCHES_PER_PHOTO = 8192
@@ -47,6 +48,8 @@ def learn_cascade(
     numbers = photos.shuffled(seed)[:_ANCHOR_PHOTOS]
     sample = map_corpus(engine, _DrawPlanes(seed), photos, "Sampling", numbers=numbers)
     planes = [plane for number in numbers for plane in sample[number]]
+    if not any(np.ptp(plane) > _BLANK for plane in planes):
+        raise _blank(photos)
     cascade, rng = Cascade(factor), np.random.default_rng(seed)
     examples = sum(plane.size for plane in planes) / factor**2 * len(photos) / len(numbers)
     count = min(options.anchors, math.ceil(examples / _EXAMPLES_PER_ANCHOR))
@@ -70,8 +73,12 @@ def learn_mixture(
     fold = _MixtureFold(sorter, replace(draw, scan=1, count=max(draw.count, _PATCHES_PER_PHOTO)))
     mixture = Mixture.from_sums(fold.run(engine, photos, "Learning"))
     if not mixture.covariances.any():
-        raise InputError(f"the images of {photos.corpus} are blank: ingest photos to learn from")
+        raise _blank(photos)
     return mixture
+
+
+def _blank(photos: Selection) -> InputError:
+    return InputError(f"the images of {photos.corpus} are blank: ingest photos to learn from")
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from patchspark.imaging.layout import covering, grid
 from patchspark.restore.arrays import Floats, Indices
-from patchspark.restore.patches import Canvas, all_patches, covering, grid, without_colour
+from patchspark.restore.patches import Canvas, all_patches, without_colour
 from patchspark.restore.sums import ClusterSums, members_by_label
 
 SIDE = 8

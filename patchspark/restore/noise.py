@@ -8,11 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dctn
 
-from patchspark.imaging.decode import to_float
+from patchspark.imaging.decode import LUMA_WEIGHTS, to_float
+from patchspark.imaging.layout import grid
 from patchspark.restore.arrays import Floats
 from patchspark.restore.clipping import is_clipped, surviving_variance
-from patchspark.restore.patches import grid
-from patchspark.restore.resampling import LUMA_WEIGHTS
 
 _SIDE = 8
 _BLOCKS = 20_000

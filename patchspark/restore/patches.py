@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from patchspark.matching.kernels.compiler import allocating_kernel
 from patchspark.restore.arrays import Floats, Indices
-from patchspark.restore.compiled import compiled
 
 
 def all_patches(image: Floats, side: int) -> Floats:
@@ -12,16 +12,6 @@ def all_patches(image: Floats, side: int) -> Floats:
     height, _, channels = image.shape
     lines = image.reshape(height, -1)
     return sliding_window_view(lines, (side, side * channels))[:, ::channels]
-
-
-def covering(length: int, side: int, step: int) -> Indices:
-    """Return patch offsets `step` apart, and one more if the last pixels need it."""
-    return np.unique(np.append(np.arange(0, length - side, step), length - side))
-
-
-def grid(rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
-    """Return the row and the column of every crossing, in reading order."""
-    return np.repeat(rows, len(columns)), np.tile(columns, len(rows))
 
 
 def without_colour(patches: Floats, channels: int) -> Floats:
@@ -54,7 +44,7 @@ class Canvas:
         return average
 
 
-@compiled
+@allocating_kernel
 def _paste(
     lines: Floats, corners: Floats, patches: Floats, rows: Indices, columns: Indices
 ) -> None:

@@ -3,9 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from patchspark.imaging.decode import LUMA_WEIGHTS
 from patchspark.restore.arrays import Floats
-
-LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def luma(image: Floats) -> Floats:

@@ -65,7 +65,7 @@ def denoise_picture(
         colour, mixture = colour[..., :1], mixture.grey
     elif not mixture.has_colour:
         raise InputError(
-            "the prior was learnt from grey images alone, and would drain an image's colour:"
+            "the prior was learnt from grey images alone, and would drain its colour:"
             " learn one from colour photos"
         )
     if noise is None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise, product
-from math import ceil
+from itertools import product
 
 import numpy as np
 
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.imaging.decode import to_float
+from patchspark.imaging.layout import spans
 from patchspark.progress import Advance
 from patchspark.restore.arrays import Floats
 
@@ -40,8 +40,8 @@ def in_tiles(
     kind = np.float32 if samples.dtype.kind == "f" else samples.dtype
     result = np.empty((height * factor, width * factor, channels), kind)
 
-    def restore_tile(tile: tuple[tuple[int, int], tuple[int, int]], advance: Advance) -> None:
-        (top, bottom), (left, right) = tile
+    def restore_tile(tile: tuple[range, ...], advance: Advance) -> None:
+        (top, bottom), (left, right) = ((span.start, span.stop) for span in tile)
         above, before = min(top, tiling.margin), min(left, tiling.margin)
         context = samples[
             top - above : bottom + tiling.margin, left - before : right + tiling.margin
@@ -53,13 +53,6 @@ def in_tiles(
         place[...] = kept if kind == np.float32 else np.rint(kept * np.iinfo(samples.dtype).max)
         advance((bottom - top) * (right - left) / 1e6)
 
-    tiles = list(product(_spans(height, tiling), _spans(width, tiling)))
+    tiles = list(product(*(spans(side, tiling.side, tiling.multiple) for side in (height, width))))
     ThreadsEngine(workers).map(restore_tile, tiles, advance)
     return result
-
-
-def _spans(length: int, tiling: Tiling) -> list[tuple[int, int]]:
-    """Cut a length into nearly equal spans."""
-    count = ceil(length / tiling.side)
-    step = ceil(length / count / tiling.multiple) * tiling.multiple
-    return list(pairwise([*range(0, length, step), length]))

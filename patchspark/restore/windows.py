@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.fft import dct
 
+from patchspark.matching.kernels.compiler import allocating_kernel
 from patchspark.restore.arrays import Floats, Indices
-from patchspark.restore.compiled import compiled
 
 _SPAN = 3  # a window's side, in pixels of the small image
 # Frequencies kept, in units of the small image's Nyquist limit. Higher ones are not predictable.
@@ -136,7 +136,7 @@ def _poses(moments: Floats) -> Indices:
     return poses
 
 
-@compiled
+@allocating_kernel
 def _permute(rows: Floats, poses: Indices, sources: NDArray[np.uint32], signs: Floats) -> Floats:
     result = np.empty_like(rows)
     for row in range(len(rows)):
@@ -146,7 +146,7 @@ def _permute(rows: Floats, poses: Indices, sources: NDArray[np.uint32], signs: F
     return result
 
 
-@compiled
+@allocating_kernel
 def _overlap(windows: Floats, step: int) -> Floats:
     rows, columns, side, _ = windows.shape
     plane = np.zeros(((rows - 1) * step + side, (columns - 1) * step + side), np.float32)

@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 from patchspark.errors import InputError
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.draft")
 _HDFS_SERVICE = re.compile(r"[\w.-]*(:\d{1,5})?")
 
 
@@ -62,6 +63,11 @@ class Location:
         return not self.service
 
     @property
+    def is_draft(self) -> bool:
+        """Whether this is a file that `create` has not finished, as a killed task leaves."""
+        return bool(_DRAFT.fullmatch(self.name))
+
+    @property
     def name(self) -> str:
         return posixpath.basename(self.path)
 
@@ -86,6 +92,15 @@ class Location:
 
     def is_folder(self) -> bool:
         return os.path.isdir(self.path) if self.is_local else self.filesystem.isdir(self.path)
+
+    def real(self) -> "Location":
+        """With local links resolved, so that two names of one file compare equal."""
+        return Location("", os.path.realpath(self.path)) if self.is_local else self
+
+    def nearest_existing(self) -> "Location":
+        """This or its nearest ancestor that is there, if only as a broken link."""
+        is_there = os.path.lexists(self.path) if self.is_local else self.exists()
+        return self if is_there else self.parent.nearest_existing()
 
     def children(self) -> list["Location"]:
         """What the folder holds, sorted; nothing if it does not exist."""

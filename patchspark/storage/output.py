@@ -28,7 +28,8 @@ class Output:
 
     Nothing is written until the first file is. `inputs` are files that the run reads, which it
     must not replace even when `overwrite` is set. `steps` name folders that the run fills in
-    place, after `begin`.
+    place, after `begin`. A folder that holds a corpus is refused, and so is one that holds a
+    model, unless this run `writes_model`.
     """
 
     def __init__(
@@ -38,13 +39,15 @@ class Output:
         overwrite: bool = False,
         inputs: Iterable[Location] = (),
         steps: Iterable[str] = (),
+        writes_model: bool = False,
     ) -> None:
         self.folder = Location.of(folder)
         self._work = self.folder / _WORK_FOLDER
         self._id = uuid.uuid4().hex
         self._staging = self._work / f"files-{this_host()}-{os.getpid()}-{self._id}"
         self._journal = self._work / "publishing.json"
-        self._inputs, self._steps = set(map(_real, inputs)), set(steps)
+        self._inputs, self._steps = {file.real() for file in inputs}, set(steps)
+        self._check_not_a_store(writes_model)
         self._check_free(overwrite)
         self._earlier_run = self._present_run()
         for child in self._work.children():
@@ -60,7 +63,7 @@ class Output:
     def file(self, name: str) -> Location:
         """Where to write the file that will be published as `name`, a path below the folder."""
         target = self.folder / name
-        if self._inputs and _real(target) in self._inputs:
+        if self._inputs and target.real() in self._inputs:
             raise InputError(f"the output would replace its own input {target}: use another folder")
         if target.is_folder():
             raise InputError(f"{target} is a folder, not a result: use another output folder")
@@ -78,7 +81,7 @@ class Output:
             raise PatchsparkError(
                 f"another run finished in {self.folder} meanwhile: run this again"
             )
-        staged = list(walk(self._staging))
+        staged = [found for found in walk(self._staging) if not found.location.is_draft]
         names = [found.relative for found in staged]
         earlier = _listed_files(self.folder / RUN_FILE) | _listed_files(self._journal)
         # The journal tells the next run which files are ours if this one dies while moving them.
@@ -96,10 +99,16 @@ class Output:
         file = self.folder / RUN_FILE
         return file.read_bytes() if file.exists() else None
 
+    def _check_not_a_store(self, writes_model: bool) -> None:
+        marks = {"_delta_log": "a corpus"} | (
+            {} if writes_model else {"model.safetensors": "a model"}
+        )
+        for mark, kind in marks.items():
+            if self.folder.is_folder() and (self.folder / mark).exists():
+                raise InputError(f"{self.folder} holds {kind}: use another output folder")
+
     def _check_free(self, overwrite: bool) -> None:
-        existing = self.folder
-        while not (existing.exists() or (existing.is_local and os.path.islink(existing.path))):
-            existing = existing.parent
+        existing = self.folder.nearest_existing()
         if not existing.is_folder():
             raise InputError(f"{existing} is a file: the output must be a folder")
         if existing.is_local and not os.access(existing.path, os.W_OK | os.X_OK):
@@ -114,14 +123,8 @@ class Output:
 def claim_output(
     folder: PathLike | None, overwrite: bool, inputs: Iterable[Location] = ()
 ) -> Output | None:
-    """For a workflow whose output is optional, and must not go into a stored model or corpus."""
-    if folder is None:
-        return None
-    output = Output(folder, overwrite=overwrite, inputs=inputs)
-    for mark, kind in (("model.safetensors", "a model"), ("_delta_log", "a corpus")):
-        if (output.folder / mark).exists():
-            raise InputError(f"{output.folder} holds {kind}: use another output folder")
-    return output
+    """For a workflow whose output is optional."""
+    return None if folder is None else Output(folder, overwrite=overwrite, inputs=inputs)
 
 
 def read_run(folder: PathLike) -> dict[str, Any]:
@@ -135,10 +138,6 @@ def read_run(folder: PathLike) -> dict[str, Any]:
     if version > RUN_FORMAT:
         raise InputError(f"{file} has format {version}, from a newer patchspark: upgrade")
     return dict(run)
-
-
-def _real(file: Location) -> Location:
-    return Location("", os.path.realpath(file.path)) if file.is_local else file
 
 
 def _run_bytes(record: Mapping[str, Any]) -> bytes:

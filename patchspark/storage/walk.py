@@ -36,10 +36,10 @@ def walk(
     The folders in `skip` are not entered. One that cannot be listed is passed to `on_error`,
     if that is given.
     """
-    entered = set(map(_real, skip))
+    entered = {skipped.real() for skipped in skip}
 
     def visit(current: Location, prefix: str) -> Iterator[FoundFile]:
-        if (real := _real(current)) in entered:
+        if (real := current.real()) in entered:
             return
         entered.add(real)
         try:
@@ -57,10 +57,6 @@ def walk(
                 yield FoundFile(child, prefix + name, *(state or _local_state(child.path)))
 
     return visit(folder, "") if folder.is_folder() else iter(())
-
-
-def _real(folder: Location) -> str:
-    return os.path.realpath(folder.path) if folder.is_local else str(folder)
 
 
 def _entries(folder: Location) -> list[tuple[str, bool, tuple[int, str] | None]]:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from patchspark.corpus.log import LOG_FOLDER
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.errors import InputError
@@ -92,7 +93,7 @@ def query_set(queries: ImagesLike) -> QuerySet:
     named = str | os.PathLike | Location
     given = [queries] if isinstance(queries, named | np.ndarray) else list(queries)
     paths = [Location.of(item) for item in given if not isinstance(item, np.ndarray)]
-    corpora = [path for path in paths if path.is_folder() and (path / "_delta_log").is_folder()]
+    corpora = [path for path in paths if path.is_folder() and (path / LOG_FOLDER).is_folder()]
     if not corpora:
         return _Files(list_inputs(given))
     if len(given) > 1:

@@ -42,8 +42,7 @@ def evaluate_aspect(
     loaded.prepare()
 
     task = ScoreImage(loaded, options.ratios, options.views, subset.seed)
-    with start_engine(engine) as running, torch_threads(1):
-        running.require_shared([unseen.corpus])
+    with start_engine(engine, unseen.corpus) as running, torch_threads(1):
         trials = map_corpus(running, task, unseen, "Evaluating")
     sources = unseen.catalog["source"].to_pylist()
     described = zip(image_ids(unseen), sources, object_counts(unseen), strict=True)

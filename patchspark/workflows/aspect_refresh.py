@@ -8,15 +8,19 @@ import numpy as np
 import pyarrow.compute as pc
 
 from patchspark.aspect.splits import image_ids, in_splits, is_held_out
+from patchspark.corpus.id_list import read_ids, write_ids
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.base import Engine
 from patchspark.engines.fold import map_corpus
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
-from patchspark.matching.earlier import read_ids, write_ids
-from patchspark.options.aspect import AspectEvaluation, AspectNetwork, AspectTraining
-from patchspark.options.refresh import RefreshOptions
+from patchspark.options.aspect import (
+    AspectEvaluation,
+    AspectNetwork,
+    AspectTraining,
+    RefreshOptions,
+)
 from patchspark.options.subset import Subset
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import RUN_FILE, Output
@@ -70,7 +74,7 @@ def refresh_aspect(
     """
     if not options.held_out:
         raise InputError("models are compared on held-out images: raise --held-out above 0")
-    folder = Output(output, overwrite=overwrite)
+    folder = Output(output, overwrite=overwrite, writes_model=True)
     selection = in_splits(select(corpus, subset), options.split)
     new = _count_new(selection, folder.folder / _CONSIDERED_FILE)
     held_out = is_held_out(image_ids(selection), options.held_out)
@@ -88,7 +92,7 @@ def refresh_aspect(
     holdout = selection.take(np.flatnonzero(fair))
     settings = [selection.fingerprint(), asdict(network), asdict(options), subset.seed]
     work = folder.checkpoints({"candidate": settings})
-    with start_engine(engine) as running:
+    with start_engine(engine, selection.corpus, folder.folder) as running:
         if not (work / RUN_FILE).exists():
             train_aspect(
                 corpus=corpus,

@@ -6,14 +6,13 @@ from dataclasses import replace
 from patchspark.aspect.group import torch_threads
 from patchspark.aspect.model import Model
 from patchspark.aspect.restoration import AspectRestoration, RestoredShape, restore_shape
-from patchspark.engines.start import EngineLike
+from patchspark.engines.start import EngineLike, local_cores
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.imaging.inputs import ImagesLike, input_files, list_inputs, output_names
 from patchspark.options.aspect import AspectPrior
-from patchspark.options.engine import EngineOptions
 from patchspark.progress import Advance, track
 from patchspark.storage.location import Location, PathLike
-from patchspark.storage.output import RUN_FILE, Output
+from patchspark.storage.output import RUN_FILE, claim_output
 
 
 def restore_aspect(
@@ -33,9 +32,7 @@ def restore_aspect(
     """
     started = time.perf_counter()
     inputs = list_inputs(images)
-    folder = None
-    if output is not None:
-        folder = Output(output, overwrite=overwrite, inputs=input_files(inputs))
+    folder = claim_output(output, overwrite, input_files(inputs))
     names = [
         name if isinstance(image.origin, Location) and name != RUN_FILE else f"{name}.png"
         for image, name in zip(inputs, output_names(inputs), strict=True)
@@ -50,11 +47,8 @@ def restore_aspect(
         return replace(result, file=str(folder.folder / names[number])) if folder else result
 
     ready = time.perf_counter()
-    threads = ThreadsEngine(
-        (engine if isinstance(engine, EngineOptions) else EngineOptions()).cores
-    )
     with torch_threads(1), track("Restoring", len(inputs), "photos") as advance:
-        results = threads.map(restore, range(len(inputs)), advance)
+        results = ThreadsEngine(local_cores(engine)).map(restore, range(len(inputs)), advance)
     finished = time.perf_counter()
     seconds = {"setup": ready - started, "restore": finished - ready, "total": finished - started}
     restoration = AspectRestoration(results, seconds)

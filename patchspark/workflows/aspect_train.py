@@ -60,7 +60,7 @@ def train_aspect(
     `output` gets the model and its learning curves. A run that was cut short goes on from its
     last whole epoch when it is called again with the same settings.
     """
-    folder = Output(output, overwrite=overwrite)
+    folder = Output(output, overwrite=overwrite, writes_model=True)
     selection = in_splits(select(corpus, subset), options.split)
     training, held_out = _divide(selection, options.held_out)
     # Missing weights are reported now, and are in the cache before several ranks ask for them.
@@ -77,8 +77,7 @@ def train_aspect(
     }
     work = folder.checkpoints(settings | asdict(network) | {"format": FORMAT})
 
-    with start_engine(engine) as running:
-        running.require_shared([selection.corpus, folder.folder])
+    with start_engine(engine, selection.corpus, folder.folder) as running:
         job = TrainingJob(
             network,
             schedule,

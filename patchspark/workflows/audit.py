@@ -57,8 +57,7 @@ def audit(
     folder = claim_output(output, overwrite, audited.files)
     selection = select(corpus, subset)
     audited.check()
-    with start_engine(engine) as running:
-        running.require_shared([selection.corpus])
+    with start_engine(engine, selection.corpus) as running:
         regions, untextured = _trace_all(running, selection, audited, options)
         exhibits = exhibits_of(running, selection, audited, regions) if folder else []
     findings = findings_table(regions, audited.labels, selection)

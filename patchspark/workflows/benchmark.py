@@ -69,8 +69,7 @@ def benchmark(
         selection = squared(selection, side)
     sizes = sorted(set(protocol.patch_sizes))
     comparisons = [_plan(inputs, selection, protocol, options, size) for size in sizes]
-    with start_engine(engine) as running:
-        running.require_shared([selection.corpus])
+    with start_engine(engine, selection.corpus) as running:
         # Spark starts its Python workers with the first job.
         running.map(lambda part, advance: None, range(running.workers), lambda amount: None)
         setup = {"setup_seconds": time.time() - started}

@@ -1,14 +1,12 @@
 """Checks a corpus, merges its small files, and frees what killed runs left behind."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from patchspark.corpus.replace import Replacement, replace_files, rows_by_file
+from patchspark.corpus.runs import runs_within
 from patchspark.corpus.scrub import Scrub
 from patchspark.corpus.sweep import sweep_abandoned
 from patchspark.corpus.table import Corpus
@@ -18,16 +16,10 @@ from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import DamagedCorpusError
 from patchspark.progress import track
 from patchspark.storage.location import PathLike
+from patchspark.workflows.result import Result
 
 
-@dataclass(frozen=True)
-class CompactResult:
-    summary: dict[str, Any]
-
-
-def compact(
-    *, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike = None
-) -> CompactResult:
+def compact(*, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike = None) -> Result:
     """Check every image against its id, then merge the small data files.
 
     Versions that used the merged files can no longer be read. Damage stops the run before anything
@@ -35,8 +27,7 @@ def compact(
     """
     stored = Corpus.open(corpus)
     files_before = len(stored.files)
-    with start_engine(engine) as running:
-        running.require_shared([stored.location])
+    with start_engine(engine, stored.location) as running:
         stored, damaged = _check(running, sweep_abandoned(stored), drop_damaged)
         if len(damaged):
             stored = _drop(running, stored, damaged["image_id"].to_pylist())
@@ -48,13 +39,13 @@ def compact(
         "dropped": damaged["source"].to_pylist(),
         "version": stored.version,
     }
-    return CompactResult(summary)
+    return Result(summary)
 
 
 def _check(engine: Engine, corpus: Corpus, carry_on: bool) -> tuple[Corpus, pa.Table]:
     """The version that was checked, and its damaged images. A file that a rival drops is not."""
     while True:
-        parts = rows_by_file(corpus.catalog, list(_groups(_file_sizes(corpus), FILE_BYTES // 4)))
+        parts = rows_by_file(corpus.catalog, _groups(_file_sizes(corpus), FILE_BYTES // 4))
         try:
             with track("Checking", corpus.catalog["bytes"].to_numpy().sum() / 1e6, "MB") as advance:
                 found = engine.map(Scrub(corpus.location, carry_on), parts, advance)
@@ -100,15 +91,5 @@ def _file_sizes(corpus: Corpus) -> dict[str, int]:
     return dict(zip(files.dictionary.to_pylist(), map(int, sizes), strict=True))
 
 
-def _groups(sizes: dict[str, int], limit: float) -> Iterator[list[str]]:
-    """Runs of files that together stay within `limit`, unless one alone passes it."""
-    group: list[str] = []
-    total = 0
-    for name in sorted(sizes, key=sizes.__getitem__):
-        if group and total + sizes[name] > limit:
-            yield group
-            group, total = [], 0
-        group.append(name)
-        total += sizes[name]
-    if group:
-        yield group
+def _groups(sizes: dict[str, int], limit: float) -> list[list[str]]:
+    return list(runs_within(sorted(sizes, key=sizes.__getitem__), sizes.__getitem__, limit))

@@ -1,7 +1,6 @@
 """`demo`: ingest, search and reconstruct, on the photos that come with the package."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
 from importlib.resources import as_file, files
 from typing import Any
 
@@ -11,20 +10,16 @@ from patchspark.storage.location import PathLike
 from patchspark.storage.output import Output
 from patchspark.workflows.ingest import ingest
 from patchspark.workflows.reconstruct import reconstruct
+from patchspark.workflows.result import Result
 from patchspark.workflows.search import search
 
 _PHOTOS = files("patchspark") / "demo_photos"
 _CORPUS, _SEARCH, _RECONSTRUCTION = _STEPS = "demo-corpus", "search", "reconstruction"
 
 
-@dataclass(frozen=True)
-class DemoResult:
-    summary: dict[str, Any]
-
-
 def demo(
     output: PathLike | None = None, *, overwrite: bool = False, engine: EngineLike = None
-) -> DemoResult:
+) -> Result:
     """Rebuild a photo of a cat from six photos with no cat in them. It needs no network.
 
     Everything goes into `output`, by default ./patchspark-demo.
@@ -54,4 +49,4 @@ def demo(
         "report": rebuilt.summary["report"],
     }
     claimed.finish("demo", {"summary": summary})
-    return DemoResult(summary)
+    return Result(summary)

@@ -1,6 +1,5 @@
 """Remove noise from images with patch statistics learnt from a corpus."""
 
-from dataclasses import asdict
 from functools import partial
 from typing import cast
 
@@ -43,7 +42,7 @@ def denoise(
     """
     if noise is not None and not (noise == 0 or 0.5 <= noise <= 255):
         raise InputError(f"--noise is on the 0 to 255 scale: give 0, or 0.5 to 255, not {noise!r}")
-    lesson = Lesson(task_name(None), asdict(options), partial(learn_mixture, options=options))
+    lesson = Lesson(task_name(None), options, partial(learn_mixture, options=options))
     source = PriorSource(lesson, corpus, prior, save_prior, subset)
     restorer = Restorer("denoise", None, partial(_restore, None if noise is None else float(noise)))
     return restore_images(restorer, source, images, truth, output, overwrite, engine)

@@ -14,9 +14,10 @@ from patchspark.corpus.table import select
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.imaging.inputs import ImagesLike, list_inputs
+from patchspark.matching.found import Found
 from patchspark.matching.queries import NO_IMAGE, Queries, QueryImage, chosen_corners, read_query
 from patchspark.matching.rows import match_rows
-from patchspark.matching.scan import Found, Progress, scan
+from patchspark.matching.scan import Progress, scan
 from patchspark.matching.space import Space
 from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import QueryOptions, SearchOptions
@@ -74,16 +75,15 @@ def estimate_search(
     total = sum(len(image.rows) for image in images)
     space.check_size(total)
     count = target.for_images or len(space.selection)
-    with start_engine(engine) as running:
-        running.require_shared([space.selection.corpus])
+    with start_engine(engine, space.selection.corpus) as running:
         block = next(space.blocks(images))
         blocks = total / len(block)
         sampler = _Sampler(running, space, block)
         # The first tasks start the workers. They may also compile, which a search then need not.
         first = sampler.scan(space, running.workers)
-        done = min(first.tally.finished_at, time.time())
-        setup = done - started - first.tally.core_seconds / max(first.tally.images, 1)
-        reduce = time.time() - done + _writing(space, block, first, images)
+        mapping, reducing = first.tally.phases(started, time.time())
+        setup = mapping - first.tally.core_seconds / max(first.tally.images, 1)
+        reduce = reducing + _writing(space, block, first, images)
         rate = sampler.rate(count)
         cores = target.for_cores or running.workers
     return Estimate(

@@ -48,8 +48,10 @@ def export(
     names = export_names(catalog, [RUN_FILE, MANIFEST_FILE], colons=folder.folder.is_local)
     targets = [folder.file(name) for name in names]
     size = int(catalog["bytes"].to_numpy().sum())
-    with start_engine(engine) as running, track("Exporting", size / 1e6, "MB") as advance:
-        running.require_shared([selection.corpus, folder.folder])
+    with (
+        start_engine(engine, selection.corpus, folder.folder) as running,
+        track("Exporting", size / 1e6, "MB") as advance,
+    ):
         parts = [
             (partition, [targets[number] for number in partition.entries["number"].to_pylist()])
             for partition in selection.partitions(4 * running.workers)

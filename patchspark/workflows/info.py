@@ -61,8 +61,7 @@ def info(
 
         folder = Output(output, overwrite=overwrite)
         shown = selection.take(selection.shuffled(subset.seed)[:_SHEET_IMAGES])
-        with start_engine(engine) as running:
-            running.require_shared([stored.location])
+        with start_engine(engine, stored.location) as running:
             pictures = map_corpus(running, thumbnail, shown, "Drawing")
         summary["report"] = str(folder.folder / REPORT_FILE)
         folder.file(REPORT_FILE).write_bytes(contact_sheet(summary, shown.catalog, pictures))

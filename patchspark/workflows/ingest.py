@@ -73,9 +73,7 @@ def ingest(
         @cache
         def running() -> Engine:
             """Started on first need: a rerun that finds nothing new has none."""
-            started_engine = stack.enter_context(start_engine(engine))
-            started_engine.require_shared([*survey.read_by_tasks, location])
-            return started_engine
+            return stack.enter_context(start_engine(engine, *survey.read_by_tasks, location))
 
         listing = survey.listing
         if survey.archives:

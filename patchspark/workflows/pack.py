@@ -1,19 +1,13 @@
 """`pack`: this Python environment in one file, for executors that lack it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
 
 from patchspark.engines.packing import PYTHON, dependencies, write_environment
 from patchspark.errors import InputError
 from patchspark.storage.location import Location, PathLike
+from patchspark.workflows.result import Result
 
 EXTRAS = ("aspect", "gpu")
-
-
-@dataclass(frozen=True)
-class PackResult:
-    summary: dict[str, Any]
 
 
 def pack(
@@ -22,7 +16,7 @@ def pack(
     overwrite: bool = False,
     extras: Collection[str] = (),
     python: str | None = None,
-) -> PackResult:
+) -> Result:
     """Write patchspark and its dependencies, as installed here, to a `.tar.gz` file.
 
     The executors need this platform and this minor version of Python. `python` is its name or
@@ -38,7 +32,7 @@ def pack(
     libraries = dependencies(extras)
     with file.create() as stream:
         write_environment(stream, libraries, python)
-    return PackResult(
+    return Result(
         {
             "archive": str(file),
             "bytes": file.filesystem.size(file.path),

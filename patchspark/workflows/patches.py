@@ -60,8 +60,7 @@ def search_patches(
     space, compared = Space(select(corpus, subset), options), Feature.of(options)
     run, length = SearchRun(space, len(patches), started), block_size(patches[0].size, space.k)
     blocks = []
-    with start_engine(engine) as running:
-        running.require_shared([space.selection.corpus])
+    with start_engine(engine, space.selection.corpus) as running:
         for first in range(0, len(patches), length):
             vectors = compared.vectors(to_float(patches[first : first + length]))
             queries = Queries.of_vectors(vectors, first)
@@ -93,6 +92,5 @@ def fetch_patches(
     inside = (corners >= 0).all() and (corners + size <= space.sizes[images]).all()
     if not (inside and np.allclose(space.scales[images], matches["scale"].to_numpy())):
         raise InputError("these matches need the options, patch_size and max_side, of their search")
-    with start_engine(engine) as running:
-        running.require_shared([space.selection.corpus])
+    with start_engine(engine, space.selection.corpus) as running:
         return gather_patches(running, space, to_place(images, *corners.T), Feature())

@@ -1,7 +1,8 @@
 """Where a restoration's prior comes from: a corpus, a file, or an earlier result."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -12,6 +13,7 @@ from patchspark.corpus.table import select
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
+from patchspark.options.restore import DenoiseOptions, UpscaleOptions
 from patchspark.options.subset import Subset
 from patchspark.restore.cascade import Cascade
 from patchspark.restore.learning import usable_photos
@@ -20,13 +22,15 @@ from patchspark.restore.prior import Prior
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import Output
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Lesson:
     """What a task needs to learn, and how."""
 
     task: str
-    settings: Mapping[str, Any]
+    options: UpscaleOptions | DenoiseOptions
     learn: Callable[[Engine, Selection, int], Cascade | Mixture]
 
 
@@ -70,8 +74,7 @@ class PriorSource:
         if checkpoint and checkpoint.exists():
             return Prior.load(checkpoint)
         # The driver solves many small systems, which several BLAS threads only slow down.
-        with start_engine(engine) as running, threadpool_limits(1):
-            running.require_shared([self._source.corpus])
+        with start_engine(engine, self._source.corpus) as running, threadpool_limits(1):
             prior = Prior(self._lesson.learn(running, self._source, self._seed), origin)
         if checkpoint:
             prior.save(checkpoint)
@@ -94,6 +97,14 @@ class PriorSource:
                 f"{name} was learnt for `{prior.task}`, not `{self._lesson.task}`:"
                 " learn another with --corpus"
             )
+        for setting, value in asdict(self._lesson.options).items():
+            if value not in (
+                getattr(type(self._lesson.options), setting),
+                learnt := prior.origin.get(setting),
+            ):
+                logger.warning(
+                    f"--{setting} {value} has no effect: {name} was learnt with {learnt}."
+                )
         return prior
 
     def _origin(self, photos: Selection) -> dict[str, Any]:
@@ -104,7 +115,7 @@ class PriorSource:
             "images": len(photos),
             "fingerprint": photos.fingerprint(),
             "seed": self._seed,
-            **self._lesson.settings,
+            **asdict(self._lesson.options),
             "patchspark": patchspark.__version__,
         }
 
@@ -117,8 +128,6 @@ def _check_target(file: Location, overwrite: bool) -> None:
             raise InputError(f"{file} exists and is not a prior: save to another file") from None
         if not overwrite:
             raise InputError(f"{file} already holds a prior: use another file, or --overwrite")
-    folder = file.parent
-    while not folder.exists():
-        folder = folder.parent
+    folder = file.parent.nearest_existing()
     if not folder.is_folder():
         raise InputError(f"{folder} is a file: --save-prior needs a path inside a folder")

@@ -57,8 +57,7 @@ def reconstruct(
     run = SearchRun(space, len(image.rows), started, folder, [image])
     mosaic = Mosaic(given.pixels(), options)
     uses = np.zeros(len(space.selection), np.int64)
-    with start_engine(engine) as running:
-        running.require_shared([space.selection.corpus])
+    with start_engine(engine, space.selection.corpus) as running:
         for block in space.blocks([image]):
             places = run.scan(running, block).places[:, 0]
             mosaic.lay(block.rows, block.cols, matched_bands(running, space, places))

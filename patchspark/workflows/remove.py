@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from patchspark.corpus.globs import matches
 from patchspark.corpus.replace import Replacement, replace_files
-from patchspark.corpus.sweep import foreign_strays, sweep
+from patchspark.corpus.sweep import sweep, sweep_foreign
 from patchspark.corpus.table import Corpus
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
@@ -54,15 +54,14 @@ def remove(
     doomed = stored.rows(wanted)
     if not dry_run:
         if len(doomed):
-            with start_engine(engine) as running:
-                running.require_shared([stored.location])
+            with start_engine(engine, stored.location) as running:
                 stored = _take_out(running, stored, wanted)
         # This also finishes a removal that was killed between its commit and its deleting.
         sweep(stored)
-        if left := foreign_strays(stored):
+        if left := sweep_foreign(stored):
             logger.warning(
-                f"{len(left):,} files that another Delta writer left in the corpus may still hold"
-                " removed images: run its VACUUM to delete them."
+                f"Files that another Delta writer has not committed: {left:,}. If it has stopped,"
+                " run its VACUUM, since they may hold removed images."
             )
     summary = {
         "removed": len(doomed),

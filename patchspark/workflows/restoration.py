@@ -1,23 +1,18 @@
 """What `upscale` and `denoise` share: check the inputs, get a prior, restore, and publish."""
 
-import io
-import posixpath
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from patchspark.engines.start import EngineLike
+from patchspark.engines.start import EngineLike, local_cores
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.errors import InputError
 from patchspark.imaging.decode import Picture
-from patchspark.imaging.encode import encode
+from patchspark.imaging.encode import encode_deep
 from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs, output_names
-from patchspark.options.engine import EngineOptions
 from patchspark.progress import Advance, track
 from patchspark.reports.page import REPORT_FILE
 from patchspark.reports.restore import PICTURED, Comparison, compare, restoration_report
@@ -25,8 +20,9 @@ from patchspark.restore.prior import Prior
 from patchspark.restore.restorers import Restored, interpolate_picture
 from patchspark.restore.results import Restoration, RestoredImage
 from patchspark.restore.scores import score
+from patchspark.restore.truths import check_truth, matching_truths
 from patchspark.storage.location import PathLike
-from patchspark.storage.output import RUN_FILE, Output
+from patchspark.storage.output import RUN_FILE, Output, claim_output
 from patchspark.workflows.prior_source import PriorSource
 
 MAX_RESULT_PIXELS = 1_000_000_000
@@ -62,11 +58,8 @@ def restore_images(
 ) -> Restoration:
     started = time.perf_counter()
     inputs = list_inputs(images)
-    truths = [] if truth is None else _matching_truths(inputs, list_inputs(truth))
-    folder = None
-    if output is not None:
-        protected = [*input_files([*inputs, *truths]), *source.files]
-        folder = Output(output, overwrite=overwrite, inputs=protected)
+    truths = [] if truth is None else matching_truths(inputs, list_inputs(truth))
+    folder = claim_output(output, overwrite, [*input_files([*inputs, *truths]), *source.files])
     jobs = _checked_jobs(inputs, truths, restorer.factor or 1, folder)
     names = [REPORT_FILE, RUN_FILE, *(job.name for job in jobs)]
     results = [folder.folder, *(folder.folder / name for name in names)] if folder else []
@@ -76,8 +69,7 @@ def restore_images(
     prior = source.get(engine, folder)
     source.save(prior)
     restoring = time.perf_counter()
-    cores = (engine if isinstance(engine, EngineOptions) else EngineOptions()).cores
-    done = _run_jobs(_Worker(restorer, prior, folder), jobs, cores)
+    done = _run_jobs(_Worker(restorer, prior, folder), jobs, local_cores(engine))
     finished = time.perf_counter()
 
     seconds = {
@@ -95,26 +87,6 @@ def restore_images(
     return result
 
 
-def _matching_truths(inputs: list[InputImage], truths: list[InputImage]) -> list[InputImage]:
-    """Pair files by name, whatever their extensions; and arrays or a lone image by position."""
-    named_files = input_files(inputs) and input_files(truths)
-    if len(inputs) == len(truths) and (len(inputs) == 1 or not named_files):
-        return truths
-    by_stem = defaultdict(list)
-    for truth in truths:
-        by_stem[posixpath.splitext(truth.relative)[0]].append(truth)
-    matched = []
-    for image in inputs:
-        named = by_stem[posixpath.splitext(image.relative)[0]]
-        found = [truth for truth in named if truth.relative == image.relative] or named
-        if len(found) != 1:
-            raise InputError(
-                f"--truth has {len(found)} images named like {image.relative}: it needs exactly one"
-            )
-        matched += found
-    return matched
-
-
 def _checked_jobs(
     inputs: list[InputImage], truths: list[InputImage], factor: int, folder: Output | None
 ) -> list[_Job]:
@@ -128,21 +100,11 @@ def _checked_jobs(
                 f" {MAX_RESULT_PIXELS // 10**6:,} megapixels: crop it, or use a smaller --factor"
             )
         if truths:
-            _check_truth(truths[number], height, width, factor)
+            check_truth(truths[number], height, width, factor)
         if folder:
             folder.file(name)
         jobs.append(_Job(number, image, truths[number] if truths else None, name, height * width))
     return jobs
-
-
-def _check_truth(truth: InputImage, height: int, width: int, factor: int) -> None:
-    """A truth may have the few spare rows and columns that shrinking by `factor` dropped."""
-    true_height, true_width = truth.picture().colour.shape[:2]
-    if not (0 <= true_height - height < factor and 0 <= true_width - width < factor):
-        raise InputError(
-            f"the truth {truth.label} is {true_width}x{true_height},"
-            f" but the result will be {width}x{height}: give a truth of that size"
-        )
 
 
 _Done = tuple[RestoredImage, Comparison | None]
@@ -157,12 +119,15 @@ class _Worker:
 
     def __call__(self, job: _Job, advance: Advance) -> _Done:
         given, factor = job.image.picture(), self.restorer.factor
-        restored = self.restorer.restore(self.prior, given, self.cores, advance)
+        try:
+            restored = self.restorer.restore(self.prior, given, self.cores, advance)
+        except InputError as error:
+            raise InputError(f"cannot {self.restorer.verb} {job.image.label}: {error}") from None
         after, pixels = restored.picture, _samples(restored.picture, job.image)
         height, width = pixels.shape[:2]
         image = RestoredImage(job.image.label, height, width, pixels=pixels, noise=restored.noise)
         if self.folder:
-            self.folder.file(job.name).write_bytes(_png(pixels))
+            self.folder.file(job.name).write_bytes(encode_deep(pixels))
             image = replace(image, file=str(self.folder.folder / job.name), pixels=None)
         pictured = self.folder is not None and job.number < PICTURED
         if not (job.truth or pictured):
@@ -191,11 +156,3 @@ def _samples(picture: Picture, image: InputImage) -> np.ndarray:
         return np.dstack([picture.colour, picture.alpha])
     had_axis = isinstance(image.origin, np.ndarray) and image.origin.ndim == 3
     return picture.colour if had_axis or picture.colour.shape[2] == 3 else picture.colour[..., 0]
-
-
-def _png(samples: np.ndarray) -> bytes:
-    if samples.dtype != np.uint16 or samples.ndim != 2:
-        return encode(samples)
-    buffer = io.BytesIO()
-    Image.fromarray(samples).save(buffer, "PNG")
-    return buffer.getvalue()

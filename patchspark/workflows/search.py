@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from patchspark.corpus.id_list import write_ids
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.imaging.inputs import ImagesLike, input_files, list_inputs
-from patchspark.matching.earlier import RECORD, SEARCHED_FILE, record, write_ids
+from patchspark.matching.earlier import RECORD, SEARCHED_FILE, record
 from patchspark.matching.examples import ExampleChooser
 from patchspark.matching.queries import chosen_corners, read_query
 from patchspark.matching.rows import MATCHES_FILE, match_rows, plain
@@ -76,8 +77,7 @@ def search(
     counts = np.zeros(len(images), np.int64)
     labels, chooser = [image.label for image in inputs], ExampleChooser(images)
     blocks: list[pa.Table] = []
-    with start_engine(engine) as running:
-        running.require_shared([space.selection.corpus])
+    with start_engine(engine, space.selection.corpus) as running:
         with _writer(folder, blocks) as write:
             for block in space.blocks(images):
                 matches = (update or run).scan(running, block)

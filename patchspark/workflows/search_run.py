@@ -11,10 +11,11 @@ import numpy as np
 
 from patchspark.engines.base import Engine
 from patchspark.matching.checkpoint import Checkpoints, ScanCheckpoint
+from patchspark.matching.found import Found, Tally
 from patchspark.matching.identity import query_identity, settings_identity
 from patchspark.matching.matches import Matches
 from patchspark.matching.queries import Queries, QueryImage
-from patchspark.matching.scan import Found, Tally, scan
+from patchspark.matching.scan import scan
 from patchspark.matching.space import Space
 from patchspark.reports.duration import duration
 from patchspark.storage.output import Output
@@ -94,10 +95,9 @@ class SearchRun:
         after = time.time()
         if self._queries:  # Blocks may be too short to forecast. The first may have compiled.
             self._forecast(after - before, 0, blocks_left)
-        # An executor's clock may differ from the driver's.
-        mapped = min(max(found.tally.finished_at, before), after)
-        self._seconds["map"] += mapped - before
-        self._seconds["reduce"] += after - mapped
+        mapping, reducing = found.tally.phases(before, after)
+        self._seconds["map"] += mapping
+        self._seconds["reduce"] += reducing
         self._resumed = max(self._resumed, checkpoint.resumed_images if checkpoint else 0)
         return found
 

@@ -74,8 +74,7 @@ def study(
     ]
     images = [_read_queries(inputs, each) for each in sized]
     tier_sizes(Space(selection, sized[-1]), plan.tiers, subset.seed)
-    with start_engine(engine) as running:
-        running.require_shared([selection.corpus])
+    with start_engine(engine, selection.corpus) as running:
         copies = [] if keep_copies else find_copies(running, Space(selection, sized[0]), inputs)
         others = selection.take(np.setdiff1d(range(len(selection)), [c.number for c in copies]))
         tiers = _tiers_without_copies(Space(others, sized[-1]), plan, subset, selection)

@@ -10,8 +10,8 @@ from patchspark.imaging.encode import encode
 from patchspark.imaging.inputs import InputImage, output_names
 from patchspark.law.fitting import Measurement
 from patchspark.law.tiers import Rebuilder, tier_patches
+from patchspark.matching.found import Tally
 from patchspark.matching.mosaic import Mosaic
-from patchspark.matching.scan import Tally
 from patchspark.options.study import StudyOptions
 from patchspark.reports.study import Gallery
 from patchspark.storage.output import Output

@@ -1,6 +1,5 @@
 """Enlarge images with detail learnt from a corpus."""
 
-from dataclasses import asdict
 from functools import partial
 from typing import cast
 
@@ -46,7 +45,7 @@ def upscale(
     factor = int(factor)
     learn = partial(learn_cascade, factor=factor, options=options)
     source = PriorSource(
-        Lesson(task_name(factor), asdict(options), learn), corpus, prior, save_prior, subset
+        Lesson(task_name(factor), options, learn), corpus, prior, save_prior, subset
     )
     restorer = Restorer("upscale", factor, _restore)
     return restore_images(restorer, source, images, truth, output, overwrite, engine)

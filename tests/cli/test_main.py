@@ -7,13 +7,13 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from inspect import isfunction
 from pathlib import Path
 
 import pytest
 
 import patchspark
 from patchspark.cli.main import all_verbs
-from patchspark.cli.parser import Arguments
 from tests.pictures import photo, save
 
 PROGRAM = [sys.executable, "-m", "patchspark"]
@@ -26,8 +26,24 @@ def test_help_has_an_example_that_parses(cli, verb):
     assert (outcome.status, verb.example in outcome.out) == (0, True)
     words = shlex.split(verb.example)[1 + len(verb.name.split()) :]
     parser = verb.parser()
-    arguments = parser.parse_intermixed_args(words, Arguments())
-    assert all(getattr(arguments, name) for name in parser.needed)
+    assert set(parser.needed) <= set(parser.keywords(parser.read(words)))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "a.png b.png --patch-size 4 8 --method lsh kdtree",
+        "--patch-size 4 8 a.png --method lsh kdtree b.png",
+        "--method lsh --patch-size=4 --method kdtree --patch-size 8 -- a.png b.png",
+    ],
+)
+def test_a_list_of_values_ends_where_the_inputs_begin(words):
+    parser = next(verb for verb in all_verbs() if verb.name == "benchmark").parser()
+    keywords = parser.keywords(parser.read(words.split()))
+    assert keywords["inputs"] == ["a.png", "b.png"]
+    assert keywords["protocol"] == patchspark.BenchmarkOptions(
+        patch_sizes=(4, 8), methods=("lsh", "kdtree")
+    )
 
 
 def test_help_loads_nothing_heavy():
@@ -54,6 +70,12 @@ def test_a_wrong_command_gets_one_line(cli, words, cause):
 
 def test_every_public_name_loads():
     assert all(getattr(patchspark, name).__doc__ for name in patchspark.__all__)
+
+
+def test_what_public_functions_return_is_public():
+    public = [getattr(patchspark, name) for name in patchspark.__all__]
+    returned = {function.__annotations__["return"] for function in filter(isfunction, public)}
+    assert {kind for kind in returned if kind.__module__.startswith("patchspark")} <= set(public)
 
 
 def test_the_demo_runs_on_spark_with_no_noise_and_ends_with_its_report(tmp_path):

@@ -4,6 +4,7 @@ import csv
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 from hypothesis import given
@@ -226,6 +227,22 @@ def test_another_delta_writers_changes_are_followed(tmp_path, stocked):
     assert files == {f"{seed}.jpg": jpeg(seed) for seed in range(8) if seed != 1}
     assert counts(ingest(tmp_path / "first", stocked)) == (1, 3, 0, 0)
     assert len(select(stocked, Subset())) == 8
+
+
+def test_remove_also_erases_the_copies_that_another_delta_writer_dropped(stocked, caplog):
+    for seed in (1, 2):
+        DeltaTable(stocked).optimize.compact()
+        DeltaTable(stocked).delete(f"image_id = '{id_of(jpeg(seed))}'")
+    (stocked / "uncommitted.parquet").touch()
+
+    def copies():
+        files = [file for file in stocked.glob("*.parquet") if file.stat().st_size]
+        return sum(pq.read_table(file)["content"].to_pylist().count(jpeg(3)) for file in files)
+
+    assert copies() > 2
+    patchspark.remove(corpus=stocked, ids=id_of(jpeg(3)), engine=THREADS)
+    assert (copies(), len(select(stocked, Subset()))) == (0, 5)
+    assert "has not committed: 1." in caplog.text
 
 
 def test_spark_reads_the_table_as_the_docs_show(stocked, spark):

@@ -8,7 +8,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from patchspark.imaging.decode import (
     Description,
@@ -91,6 +91,13 @@ def test_a_turned_heic_is_upright():
     content = saved(photo(0, 64, 96), "HEIF", exif=exif(6), quality=95)
     assert validate(content) == Description("HEIF", 64, 96)
     assert np.abs(decode(content).astype(int) - np.rot90(photo(0, 64, 96), -1)).mean() < 12
+
+
+def test_a_png_with_megabytes_of_compressed_metadata_is_read():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_itxt("XML:com.adobe.xmp", "<rdf:li>an ancestor</rdf:li>" * 100_000, zip=True)
+    content = saved(Image.fromarray(photo(1)), "PNG", pnginfo=notes)
+    assert np.array_equal(decode(content), photo(1))
 
 
 def test_a_broken_exif_block_does_not_cost_the_photo():

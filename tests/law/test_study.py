@@ -9,7 +9,7 @@ import patchspark
 from patchspark import SearchOptions, StudyOptions, Subset
 from patchspark.law.tiers import Rebuilder
 from patchspark.matching import checkpoint, queries
-from patchspark.matching.scan import SearchFold
+from patchspark.matching.fold import SearchFold
 from tests.pictures import photo, save
 
 IMAGES = 14

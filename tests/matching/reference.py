@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 from patchspark.corpus.reader import ImageRecord
 from patchspark.imaging.encode import encode
 from patchspark.matching.features import Feature
+from patchspark.matching.fold import SearchFold
 from patchspark.matching.matches import from_place
 from patchspark.matching.queries import Queries
-from patchspark.matching.scan import SearchFold
 from tests.pictures import photo
 
 

@@ -97,5 +97,5 @@ def test_a_prior_of_grey_photos_is_refused_for_colour(learn, tmp_path):
     patchspark.ingest(tmp_path / "grey.png", corpus=tmp_path / "corpus", engine="threads")
     prior = learn(corpus=tmp_path / "corpus")
     assert cleaned(noisy(scene(9)[..., 0], 10), prior).shape == (60, 72)
-    with pytest.raises(InputError, match="grey images alone"):
+    with pytest.raises(InputError, match=r"cannot denoise array-0: .* grey images alone"):
         cleaned(noisy(scene(9), 10), prior)

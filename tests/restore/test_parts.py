@@ -8,11 +8,12 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, truncnorm
 
+from patchspark.imaging.layout import covering, grid
 from patchspark.restore.anchors import nearest_anchor
 from patchspark.restore.clipping import surviving_variance, unclip_mean, unclip_samples
 from patchspark.restore.groups import Grouping, refine
 from patchspark.restore.mixture import WIDTH, Mixture
-from patchspark.restore.patches import Canvas, all_patches, covering, grid
+from patchspark.restore.patches import Canvas, all_patches
 from patchspark.restore.sums import ClusterSums
 from patchspark.restore.windows import windows_for
 

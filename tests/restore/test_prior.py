@@ -87,8 +87,18 @@ def test_large_thin_and_tiny_photos_may_share_a_corpus(factor, learn, tmp_path):
 
 
 @pytest.mark.parametrize(("side", "reason"), [(16, "no image of 32x32"), (64, "are blank")])
-def test_a_corpus_with_nothing_to_teach_is_refused(side, reason, learn, tmp_path):
+@pytest.mark.parametrize("factor", [2, None])
+def test_a_corpus_with_nothing_to_teach_is_refused(factor, side, reason, learn, tmp_path):
     save(np.full((side, side), 200, np.uint8), tmp_path / "blank.png")
     patchspark.ingest(tmp_path / "blank.png", corpus=tmp_path / "corpus", engine="threads")
     with pytest.raises(InputError, match=reason):
-        learn(corpus=tmp_path / "corpus")
+        learn(factor, corpus=tmp_path / "corpus")
+
+
+def test_a_size_that_a_saved_prior_cannot_have_is_pointed_out(doubling, caplog):
+    patchspark.upscale(scene(1), factor=2, prior=doubling)
+    assert not caplog.text
+    patchspark.upscale(
+        scene(1), factor=2, prior=doubling, options=patchspark.UpscaleOptions(stages=7)
+    )
+    assert "--stages 7 has no effect" in caplog.text

@@ -23,6 +23,26 @@ def listed(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.parametrize(
+    ("mark", "kind"), [("_delta_log", "corpus"), ("model.safetensors", "model")]
+)
+def test_no_result_is_written_into_a_corpus_or_a_model(tmp_path, mark, kind):
+    (tmp_path / mark).touch()
+    with pytest.raises(InputError, match=f"holds a {kind}"):
+        publish(tmp_path, "model.json", overwrite=True)
+    assert listed(tmp_path) == {mark}
+
+
+def test_the_half_written_file_of_a_task_that_was_retried_is_not_published(tmp_path):
+    output = Output(tmp_path)
+    killed = output.file("a").create()
+    with killed.__enter__() as stream:
+        stream.write(b"half")
+    output.file("a").write_bytes(b"whole")
+    output.finish("test", {})
+    assert listed(tmp_path) == {"a", "run.json"}
+
+
 def test_a_new_result_deletes_nothing_that_it_does_not_replace(tmp_path):
     publish(tmp_path, "a", "deep/b")
     (tmp_path / "mine").touch()

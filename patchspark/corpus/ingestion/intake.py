@@ -15,7 +15,8 @@ from patchspark.corpus.schema import Status
 from patchspark.corpus.sources.files import Fetched, FetchError, read_files
 from patchspark.corpus.sources.items import Item, items_of
 from patchspark.corpus.writer import NewImage, Written, write_images
-from patchspark.imaging.decode import Description, UnreadableImageError, validate
+from patchspark.imaging.decode import Description, validate
+from patchspark.imaging.header import UnreadableImageError
 from patchspark.imaging.recognise import IMAGE_EXTENSIONS, extension_of
 from patchspark.options.ingest import IngestOptions
 from patchspark.progress import Advance

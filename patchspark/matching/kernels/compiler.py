@@ -20,20 +20,28 @@ _SETTINGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wr
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL, and its machine code is cached."""
-    compiled = numba.njit(nogil=True, **_SETTINGS)(function)
-    if folder := _cache_folder():
-        config: Any = numba.config
-        usual, config.CACHE_DIR = config.CACHE_DIR, folder
-        with suppress(RuntimeError, OSError):  # Numba cannot cache every zipped package.
-            compiled.enable_caching()
-        config.CACHE_DIR = usual
-    return cast(Function, compiled)
+    return cast(Function, _cached(numba.njit(nogil=True, **_SETTINGS)(function)))
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A kernel that may make arrays, and may fuse a multiply with an add. Sums keep their order."""
+    return cast(Function, _cached(numba.njit(nogil=True, fastmath={"contract"})(function)))
 
 
 def inline(function: Function) -> Function:
     """A step of a kernel, compiled into its callers."""
     settings: dict[str, Any] = _SETTINGS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**settings)(function))
+
+
+def _cached(compiled: Any) -> Any:
+    if folder := _cache_folder():
+        config: Any = numba.config
+        usual, config.CACHE_DIR = config.CACHE_DIR, folder
+        with suppress(RuntimeError, OSError):  # Numba cannot cache every zipped package.
+            compiled.enable_caching()
+        config.CACHE_DIR = usual
+    return compiled
 
 
 @cache
