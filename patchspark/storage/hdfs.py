@@ -6,7 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import IO, Any
+from urllib.parse import urlsplit
 
 from hdfs_native.fsspec import HdfsFileSystem
 
@@ -14,6 +16,17 @@ from patchspark.errors import InputError
 
 _BUFFER_BYTES = 2**17
 _SERVER_MESSAGE = re.compile(r'RPCError\("[\w.]*?(\w+)", "(.*?)(?:\\n|"\)$)')
+
+
+@cache
+def hdfs_at(service: str, process: int) -> "LiteralHdfs":
+    """One client for each process, which is never dropped.
+
+    Spark forks to start Java, and in the child fsspec empties its own cache. A client that is
+    dropped there waits for ever for its threads, which the fork left behind.
+    """
+    address = urlsplit(service)
+    return LiteralHdfs(address.hostname, address.port)
 
 
 class LiteralHdfs(HdfsFileSystem):

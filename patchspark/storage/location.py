@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from patchspark.errors import InputError
 
@@ -82,10 +82,9 @@ class Location:
             from fsspec.implementations.local import LocalFileSystem
 
             return LocalFileSystem()
-        from patchspark.storage.hdfs import LiteralHdfs
+        from patchspark.storage.hdfs import hdfs_at
 
-        service = urlsplit(self.service)
-        return LiteralHdfs(service.hostname, service.port)
+        return hdfs_at(self.service, os.getpid())
 
     def exists(self) -> bool:
         return os.path.exists(self.path) if self.is_local else self.filesystem.exists(self.path)

@@ -1,4 +1,7 @@
 import io
+import json
+import subprocess
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,3 +68,13 @@ def test_racing_writers_removal_compaction_and_damage(hdfs, tmp_path):
     file.write_bytes(file.read_bytes()[:-20])
     with pytest.raises(patchspark.DamagedCorpusError, match=file.name):
         exported(corpus, tmp_path / "out")
+
+
+def test_local_spark_starts_in_a_process_that_has_already_opened_hdfs(remote):
+    """Spark forks to start Java, and an HDFS client that is dropped in the child never returns."""
+    photos(f"{remote}/in", range(2))
+    words = ["ingest", f"{remote}/in", "--corpus", f"{remote}/corpus", "--workers", "1", "--json"]
+    printed = subprocess.check_output(
+        ["timeout", "120", sys.executable, "-m", "patchspark", *words]
+    )
+    assert json.loads(printed)["added"] == 2
