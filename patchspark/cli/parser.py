@@ -26,6 +26,7 @@ class Parser(argparse.ArgumentParser):
         )
         self.needed: list[str] = []
         """Options that the command line or the config file must give."""
+        self._choices: dict[str, Collection[str] | None] = {}
         self._plain: list[str] = []
         self._groups: dict[str, type[Options]] = {}
 
@@ -54,7 +55,7 @@ class Parser(argparse.ArgumentParser):
             action = self._option_string_actions.get(word)
             if action and action.nargs == "+" and remaining and remaining[0][:1] != "-":
                 yield f"{word}={remaining.popleft()}"
-                while remaining and _is_value(remaining[0], action):
+                while remaining and _is_value(remaining[0], action, self._choices.get(word)):
                     yield f"{word}={remaining.popleft()}"
             else:
                 yield word
@@ -116,6 +117,7 @@ class Parser(argparse.ArgumentParser):
         for field in fields(group):
             if field.name not in skip and flag_of(field) not in self._option_string_actions:
                 section.add_argument(flag_of(field), **_argument(field, types[field.name]))
+                self._choices[flag_of(field)] = field.metadata["spec"].choices
 
     def add_common(self) -> None:
         self.add_options(EngineOptions, "engine", "engine")
@@ -124,13 +126,13 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--json", action="store_true", default=None, help=help)
 
 
-def _is_value(word: str, action: argparse.Action) -> bool:
+def _is_value(word: str, action: argparse.Action, choices: Collection[str] | None) -> bool:
     """Whether a word continues a list, and is neither a flag nor an input."""
     try:
         value = action.type(word) if callable(action.type) else word
     except ValueError:
         return False
-    return not word.startswith("-") and (action.choices is None or value in action.choices)
+    return not word.startswith("-") and (choices is None or value in choices)
 
 
 def _argument(field: Field[Any], kind: Any) -> dict[str, Any]:
@@ -149,6 +151,4 @@ def _argument(field: Field[Any], kind: Any) -> dict[str, Any]:
         settings |= {"action": "extend", "nargs": "+"} if spec.several else {"action": "append"}
     settings["help"] = settings["help"].replace("%", "%%")
     metavar = spec.metavar or (spec.choices and "|".join(spec.choices))
-    if spec.several:
-        settings["choices"] = spec.choices
     return settings | {"type": spec.parse or kind, "metavar": metavar}

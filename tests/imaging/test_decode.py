@@ -12,12 +12,12 @@ from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from patchspark.imaging.decode import (
     Description,
-    UnreadableImageError,
     decode,
     read_picture,
     to_float,
     validate,
 )
+from patchspark.imaging.header import UnreadableImageError
 from patchspark.imaging.recognise import is_image
 from tests.pictures import photo
 
