@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib import resources
 from typing import Any
@@ -21,10 +21,11 @@ from patchspark.errors import InputError
 from patchspark.options.aspect import AspectNetwork
 from patchspark.storage.location import Location, PathLike
 
-FORMAT = 1
+FORMAT = 2
 WEIGHTS_FILE = "model.safetensors"
 DESCRIPTION_FILE = "model.json"
 _TRAINED_ON = "trained_on"
+_FORMAT_1_BLOCKS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,8 @@ class Model:
         weights = safetensors.torch.load((folder / WEIGHTS_FILE).read_bytes())
         trained_on = weights.pop(_TRAINED_ON).numpy()
         options = AspectNetwork(**description["network"])
+        if version == 1 and options.preset == "dinov2":
+            options = replace(options, blocks=_FORMAT_1_BLOCKS)
         calibration = Calibration(**description["calibration"])
         return cls(options, weights, trained_on, calibration, description["training"])
 

@@ -30,6 +30,13 @@ class AspectNetwork(Options):
     """Which network is trained."""
 
     preset: str = option("dinov2", "the network", metavar="NAME", choices=tuple(PRESETS))
+    blocks: int = option(
+        10,
+        "dinov2: how many of its 12 blocks are kept; fewer are quicker",
+        metavar="N",
+        minimum=5,
+        maximum=12,
+    )
     scales: int = option(
         4, "ms-vgg: how many blocks are pooled, from conv5 down", metavar="N", minimum=2, maximum=5
     )
@@ -43,6 +50,8 @@ class AspectNetwork(Options):
         changed = any(getattr(self, name) != getattr(AspectNetwork, name) for name in pooling)
         if changed and self.preset != "ms-vgg":
             raise InputError("--scales, --grid and --no-spatial-pooling need --preset ms-vgg")
+        if self.blocks != AspectNetwork.blocks and self.preset != "dinov2":
+            raise InputError("--blocks needs --preset dinov2")
         if self.from_scratch and self.preset == "dinov2":
             raise InputError("dinov2 adapts a pretrained backbone: drop --from-scratch")
 

@@ -133,7 +133,7 @@ def describe(folder, **changes):
     ("spoil", "cause"),
     [
         (shutil.rmtree, "there is no model at"),
-        (lambda folder: describe(folder, patchspark_aspect_format=2), "has format 2: upgrade"),
+        (lambda folder: describe(folder, patchspark_aspect_format=3), "has format 3: upgrade"),
         (lambda folder: describe(folder, network={"preset": "resnet18"}), "does not fit"),
         (lambda folder: (folder / "model.json").write_text("{"), "is damaged"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"\x80\x04."), "is damaged"),

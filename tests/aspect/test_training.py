@@ -3,9 +3,11 @@ import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import patchspark
 from patchspark import AspectEvaluation, AspectTraining, EngineOptions, Subset
+from patchspark.aspect import views
 from patchspark.aspect.checkpoint import Checkpoint
 from patchspark.aspect.model import Model
 from patchspark.aspect.splits import is_held_out
@@ -48,6 +50,17 @@ def test_a_model_of_format_1_still_opens():
     assert model.weights["output.bias"].tolist() == [0.5]
     assert model.calibration.half_width(2) == 0.5
     assert model.has_trained_on(["ab" * 32, "cd" * 32]).tolist() == [True, False]
+
+
+def test_a_dinov2_model_of_format_1_answers_as_it_did(tmp_path):
+    """The reference is what the code that wrote the fixture answered."""
+    model = Model.load(Path(__file__).parents[1] / "fixtures" / "aspect-dinov2-1")
+    cat = views.squash(Image.open(Path(patchspark.__file__).parent / "demo_photos" / "cat.jpg"))
+    assert model.network.estimate(cat) == pytest.approx((0.4207, 0.0643), abs=0.01)
+    # `aspect refresh` writes a model that it keeps again, in the present format.
+    for name, content in model.files().items():
+        (tmp_path / name).write_bytes(content)
+    assert Model.load(tmp_path).network.estimate(cat) == model.network.estimate(cat)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(

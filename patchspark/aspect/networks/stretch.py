@@ -15,20 +15,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from patchspark.aspect import views
+from patchspark.aspect.lessons import lesson_view
 from patchspark.aspect.networks.base import Batch, Estimate, RatioNetwork, as_pixels
 from patchspark.aspect.networks.dinov2 import WIDTH, AdaptedLinear, Dinov2, Frozen
 from patchspark.options.aspect import Schedule
 
-_ADAPTER_RANKS = [0, 0, 0, 16, 16, 16, 16, 16]
-_TAPS = (3, 5, 7)
+_ADAPTER_RANKS = [16] * 5
+_TAPS = (-5, -3, -1)
+"""Both are of the last blocks that are kept."""
 _HIDDEN = 256
 _TYPICAL_ERROR = 0.1
-
-_WIDEST_LOG_RATIO = 0.85
-_LARGEST_ZOOM = 1.5
-_REENCODED_SHARE = 0.5
-_THUMBNAIL_SHARE = 0.1
-_THUMBNAIL_SIDES = (120, 320)
 
 _WARM_UP_STEPS = 10
 _SQUARED_BELOW = 0.15
@@ -41,10 +37,10 @@ class StretchNetwork(RatioNetwork):
     token_mean: Tensor
     token_deviation: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, blocks: int) -> None:
         super().__init__()
         features = WIDTH * len(_TAPS)
-        self.backbone = Dinov2(_ADAPTER_RANKS)
+        self.backbone = Dinov2([0] * (blocks - len(_ADAPTER_RANKS)) + _ADAPTER_RANKS)
         self.register_buffer("token_mean", torch.zeros(features))
         self.register_buffer("token_deviation", torch.ones(features))
         self.hidden = nn.Linear(features, _HIDDEN)
@@ -78,8 +74,8 @@ class StretchNetwork(RatioNetwork):
     def training_batch(
         self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
     ) -> Batch:
-        taught = [_training_view(photo, random) for photo in photos]
-        squares = [views.random_flip(view.square, random) for view in taught]
+        taught = [lesson_view(photo, random) for photo in photos]
+        squares = [view.square for view in taught]
         return Batch(as_pixels(squares), torch.tensor([math.log(view.ratio) for view in taught]))
 
     @torch.no_grad()
@@ -132,16 +128,3 @@ def _pooled(outputs: Tensor) -> tuple[Tensor, Tensor]:
     votes, logits, doubts = outputs.unbind(-1)
     weights = logits.softmax(1)
     return (weights * votes).sum(1), _TYPICAL_ERROR * (weights.detach() * doubts).sum(1).exp()
-
-
-def _training_view(photo: Image.Image, random: np.random.Generator) -> views.View:
-    """A crop of a random shape, in which the photo's own shape plays no part."""
-    ratio = math.exp(random.uniform(-_WIDEST_LOG_RATIO, _WIDEST_LOG_RATIO))
-    crop = views.random_crop(photo, ratio, random, zoom=random.uniform(1, _LARGEST_ZOOM))
-    # Taught on clean views alone, the network reads the blur that resampling leaves on each axis.
-    chance = random.random()
-    if chance < _THUMBNAIL_SHARE:
-        return views.reencoded_view_of(crop, random, _THUMBNAIL_SIDES)
-    return (
-        views.reencoded_view_of(crop, random) if chance < _REENCODED_SHARE else views.view_of(crop)
-    )
