@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed, nn
 
+from patchspark.engines.ranks import STORE_VARIABLE
+
 Item = TypeVar("Item")
 
 
@@ -48,7 +50,13 @@ def join_group(size: int) -> Iterator[Group]:
     if size == 1:
         yield Group(0, 1, default_device())
         return
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    file = os.environ.get(STORE_VARIABLE)
+    distributed.init_process_group(
+        "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
+        store=distributed.FileStore(file, size) if file else None,
+        rank=int(os.environ["RANK"]),
+        world_size=size,
+    )
     try:
         enough = torch.tensor(
             torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])

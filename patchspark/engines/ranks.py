@@ -3,11 +3,12 @@
 import logging
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ from patchspark.errors import PatchsparkError
 
 RankFunction = Callable[[int], None]
 """Takes the number of cores that it may use. `RANK` and `WORLD_SIZE` tell it who it is."""
+
+STORE_VARIABLE = "PATCHSPARK_RANKS_STORE"
+"""For ranks on one machine, names the file through which they find each other."""
 
 _FAILED = "training failed: the ranks' messages above give the cause"
 
@@ -49,10 +53,20 @@ def _run_on_spark(session: Any, function: RankFunction, ranks: int, cores: int) 
 
         _enter_rank(pickled)
 
+    def launch_locally(settings: dict[str, Any], script: str) -> None:
+        usual = TorchDistributor._create_torchrun_command(settings, script)
+        place = usual.index("--standalone")
+        with _private_rendezvous() as private:
+            TorchDistributor._execute_command([*usual[:place], *private, *usual[place + 1 :]])
+
     distributor = TorchDistributor(ranks, local_mode=local, use_gpu=float(gpus) > 0)
+    arguments = _SearchPath(not local), pickle.dumps((function, cores))
     try:
         with _rank_environment(cores):
-            distributor.run(start, _SearchPath(not local), pickle.dumps((function, cores)))
+            if local:  # Through the hook by which Spark's own DeepSpeed launcher does the same.
+                distributor._run(start, launch_locally, *arguments)
+            else:
+                distributor.run(start, *arguments)
     except (RuntimeError, Py4JJavaError, PySparkException) as error:
         raise PatchsparkError(f"{_FAILED} ({str(error).strip().splitlines()[0]})") from error
 
@@ -72,10 +86,14 @@ class _SearchPath:
 
 
 def _run_here(function: RankFunction, ranks: int, cores: int) -> None:
-    with tempfile.TemporaryDirectory() as folder, _rank_environment(cores):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _rank_environment(cores),
+        _private_rendezvous() as private,
+    ):
         job = Path(folder, "job.pickle")
         job.write_bytes(pickle.dumps((function, cores)))
-        torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
+        torchrun = ["-m", "torch.distributed.run", *private, f"--nproc-per-node={ranks}"]
         with subprocess.Popen([sys.executable, *torchrun, "-m", __name__, job], stdout=2) as child:
             try:
                 if child.wait():
@@ -86,9 +104,35 @@ def _run_here(function: RankFunction, ranks: int, cores: int) -> None:
 
 
 @contextmanager
-def _rank_environment(cores: int) -> Iterator[None]:
+def _private_rendezvous() -> Iterator[list[str]]:
+    """torchrun's options for ranks on this machine that no other machine can reach.
+
+    With `--standalone` it would listen on every interface, and ask nobody who they are.
+    """
+    loopback = socket.if_indextoname(1)
+    with tempfile.TemporaryDirectory() as folder:
+        variables = {
+            STORE_VARIABLE: f"{folder}/ranks",
+            "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+            "GLOO_SOCKET_IFNAME": loopback,
+            "NCCL_SOCKET_IFNAME": loopback,
+        }
+        with _environment_defaults(variables):
+            yield [
+                "--rdzv-backend=c10d",
+                "--rdzv-conf=store_type=file",
+                f"--rdzv-endpoint={folder}/torchrun",
+                "--local-addr=127.0.0.1",
+            ]
+
+
+def _rank_environment(cores: int) -> AbstractContextManager[None]:
     """Without these, torchrun warns of its own thread count and holds back the ranks' messages."""
-    wanted = {"OMP_NUM_THREADS": str(cores), "PYTHONUNBUFFERED": "1"}
+    return _environment_defaults({"OMP_NUM_THREADS": str(cores), "PYTHONUNBUFFERED": "1"})
+
+
+@contextmanager
+def _environment_defaults(wanted: dict[str, str]) -> Iterator[None]:
     added = {name: value for name, value in wanted.items() if name not in os.environ}
     os.environ.update(added)
     try:

@@ -1,6 +1,6 @@
 """Real DistributedDataParallel runs on real photos.
 
-torchrun listens on every interface, so each run gets a network of its own with only loopback.
+Each run gets a network of its own, so that every port that is open there is the run's.
 """
 
 import json
@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +21,8 @@ ISOLATED = [
     *("sh", "-c", 'ip link set lo up && "$@"', "sh"),
 ]
 PHOTOS, EPOCHS = 38, 4
+# As /proc/net/tcp writes them: a state, and the ends of 127.0.0.1 and ::1.
+LISTENING, LOOPBACK = "0A", ("0100007F", "01000000")
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +100,18 @@ def test_a_resumed_run_equals_an_uninterrupted_one(resumed, uninterrupted):
         (run[0] / "model.safetensors").read_bytes() for run in (resumed, uninterrupted)
     )
     assert first == second
+
+
+@pytest.mark.parametrize("engine", ["threads", "spark"])
+def test_ranks_on_one_machine_listen_on_loopback_alone(train, tmp_path, engine):
+    with train(tmp_path, "--engine", engine, "--images", "20", "--epochs", "1000") as process:
+        assert any(line.startswith("Epoch 1 of") for line in process.stderr)
+        tables = (Path(f"/proc/{process.pid}/net/{name}").read_text() for name in ("tcp", "tcp6"))
+        sockets = [row.split() for table in tables for row in table.splitlines()[1:]]
+        process.kill()
+    addresses = {row[1].partition(":")[0] for row in sockets if row[3] == LISTENING}
+    assert addresses
+    assert all(address.endswith(LOOPBACK) for address in addresses)
 
 
 def test_a_rank_with_no_row_group_does_not_hang(train, tmp_path):
