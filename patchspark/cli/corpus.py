@@ -6,7 +6,7 @@ from typing import Any
 
 import patchspark
 from patchspark.cli.parser import Parser
-from patchspark.cli.verb import Reply, Verb
+from patchspark.cli.verb import Reply, Verb, counted
 from patchspark.options.ingest import IngestOptions
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def _ingest(inputs: list[str], **keywords: Any) -> Reply:
 def _ingest_text(summary: Mapping[str, Any]) -> str:
     others = [f"{summary[name]:,} {words}" for name, words in _PASSED_OVER.items() if summary[name]]
     lines = [
-        "; ".join([f"Added {_counted(summary['added'], 'image')}", *others]) + ".",
+        "; ".join([f"Added {counted(summary['added'], 'image')}", *others]) + ".",
         f"Corpus: {summary['corpus']}, version {summary['version']}",
     ]
     return "\n".join(lines + [f"Failures: {summary['failures']}"] * bool(summary["failures"]))
@@ -54,8 +54,8 @@ def _info(**keywords: Any) -> Reply:
     summary = patchspark.info(**keywords).summary
     lines = [
         f"{summary['corpus']}, version {summary['version']}",
-        f"{_counted(summary['images'], 'image')}, {summary['megapixels']:,.1f} megapixels,"
-        f" {summary['bytes'] / 1e6:,.1f} MB in {_counted(summary['files'], 'file')}",
+        f"{counted(summary['images'], 'image')}, {summary['megapixels']:,.1f} megapixels,"
+        f" {summary['bytes'] / 1e6:,.1f} MB in {counted(summary['files'], 'file')}",
         ", ".join(f"{count:,} {name}" for name, count in summary["formats"].items()),
         "\nversion  time (UTC)           operation",
         *map(_commit_text, summary["history"]),
@@ -80,7 +80,7 @@ def _configure_export(parser: Parser) -> None:
 
 def _export(**keywords: Any) -> Reply:
     summary = patchspark.export(**keywords).summary
-    return Reply(summary, f"Wrote {_counted(summary['images'], 'image')} to {summary['output']}")
+    return Reply(summary, f"Wrote {counted(summary['images'], 'image')} to {summary['output']}")
 
 
 def _configure_remove(parser: Parser) -> None:
@@ -102,7 +102,7 @@ def _configure_remove(parser: Parser) -> None:
 def _remove(**keywords: Any) -> Reply:
     summary = patchspark.remove(**keywords).summary
     verb = "Would remove" if summary["dry_run"] else "Removed"
-    lines = [f"{verb} {_counted(summary['removed'], 'image')}.", *summary["sources"]]
+    lines = [f"{verb} {counted(summary['removed'], 'image')}.", *summary["sources"]]
     if more := summary["removed"] - len(summary["sources"]):
         lines.append(f"and {more:,} more")
     return Reply(summary, "\n  ".join(lines))
@@ -116,15 +116,11 @@ def _configure_compact(parser: Parser) -> None:
 def _compact(**keywords: Any) -> Reply:
     summary = patchspark.compact(**keywords).summary
     text = (
-        f"Checked {_counted(summary['images'], 'image')}, now in"
-        f" {_counted(summary['files_after'], 'file')} (before: {summary['files_before']:,})."
+        f"Checked {counted(summary['images'], 'image')}, now in"
+        f" {counted(summary['files_after'], 'file')} (before: {summary['files_before']:,})."
     )
     dropped = [f"Dropped as damaged: {source}" for source in summary["dropped"]]
     return Reply(summary, "\n".join([text, *dropped]))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 VERBS = [

@@ -1,8 +1,11 @@
 """Builds a verb's command line from its option groups."""
 
 import argparse
+import os
+import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import Field, fields
 from types import NoneType, UnionType
 from typing import Any, NoReturn, get_args, get_origin, get_type_hints
@@ -11,6 +14,8 @@ from patchspark.errors import InputError
 from patchspark.options.engine import EngineOptions
 from patchspark.options.fields import Options, Spec, flag_of
 from patchspark.options.subset import Subset
+
+_FLAG, _PATH = re.compile(r"-\D"), re.compile(r"/|\.[A-Za-z]")
 
 
 class Parser(argparse.ArgumentParser):
@@ -53,7 +58,7 @@ class Parser(argparse.ArgumentParser):
         while remaining:
             word = remaining.popleft()
             action = self._option_string_actions.get(word)
-            if action and action.nargs == "+" and remaining and remaining[0][:1] != "-":
+            if action and action.nargs == "+" and remaining and not _FLAG.match(remaining[0]):
                 yield f"{word}={remaining.popleft()}"
                 while remaining and _is_value(remaining[0], action, self._choices.get(word)):
                     yield f"{word}={remaining.popleft()}"
@@ -127,12 +132,14 @@ class Parser(argparse.ArgumentParser):
 
 
 def _is_value(word: str, action: argparse.Action, choices: Collection[str] | None) -> bool:
-    """Whether a word continues a list, and is neither a flag nor an input."""
-    try:
-        value = action.type(word) if callable(action.type) else word
-    except ValueError:
+    """Whether a word continues a list. A slip does, so that its message names the flag."""
+    if _FLAG.match(word):
         return False
-    return not word.startswith("-") and (choices is None or value in choices)
+    with suppress(ValueError):
+        value = action.type(word) if callable(action.type) else word
+        if choices is None or value in choices:
+            return True
+    return not (_PATH.search(word) or os.path.exists(word))
 
 
 def _argument(field: Field[Any], kind: Any) -> dict[str, Any]:

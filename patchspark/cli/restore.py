@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import patchspark
 from patchspark.cli.parser import Parser
-from patchspark.cli.verb import Reply, Verb
+from patchspark.cli.verb import Reply, Verb, counted
 from patchspark.options.fields import Options
 from patchspark.options.restore import DenoiseOptions, UpscaleOptions
 
@@ -49,8 +49,8 @@ def _denoise(inputs: list[str], **keywords: Any) -> Reply:
 
 
 def _reply(result: "Restoration", action: str, baseline: str, output: str) -> Reply:
-    summary, count = result.summary, len(result.images)
-    lines = [f"{action} {count:,} image{'' if count == 1 else 's'} into {output}; see report.html."]
+    summary = result.summary
+    lines = [f"{action} {counted(len(result.images), 'image')} into {output}; see report.html."]
     if levels := sorted(image.noise for image in result.images if image.noise is not None):
         extremes = dict.fromkeys(f"{level:.1f}" for level in (levels[0], levels[-1]))
         lines.append(f"Noise level: {' to '.join(extremes)}.")

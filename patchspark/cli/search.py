@@ -5,7 +5,7 @@ from typing import Any
 
 import patchspark
 from patchspark.cli.parser import Parser
-from patchspark.cli.verb import Reply, Verb
+from patchspark.cli.verb import Reply, Verb, counted
 from patchspark.errors import InputError
 from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import QueryOptions, SearchOptions
@@ -56,7 +56,7 @@ def _estimate(inputs: list[str], **keywords: Any) -> Reply:
     estimate = patchspark.estimate_search(inputs, **keywords)
     text = (
         f"About {duration(estimate.wall_seconds)} for {estimate.images:,} images on"
-        f" {estimate.cores:,} cores: {estimate.core_hours:,.3f} core-hours.\n"
+        f" {counted(estimate.cores, 'core')}: {estimate.core_hours:,.3f} core-hours.\n"
         f"From {estimate.sampled_images:,} images: setup {duration(estimate.setup_seconds)},"
         f" reduce {duration(estimate.reduce_seconds)},"
         f" map {estimate.map_seconds_per_image:.3g} s an image."

@@ -30,3 +30,7 @@ class Verb:
         self.configure(parser)
         parser.add_common()
         return parser
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -42,7 +42,8 @@ def sweep_foreign(corpus: Corpus) -> int:
     foreign = {name for name in unused if name.endswith(".parquet") and not Author.of(name)}
     commits = corpus.history(corpus.version + 1) if foreign else []
     dropped = foreign.intersection(name for earlier in commits for name in earlier.dropped)
-    for name in dropped:
+    # Reading the log takes a while, in which a RESTORE may have brought some of them back.
+    for name in dropped and dropped - corpus.latest().files:
         (corpus.location / name).remove()
     return len(foreign - dropped)
 

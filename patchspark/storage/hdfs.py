@@ -12,18 +12,32 @@ from urllib.parse import urlsplit
 
 from hdfs_native.fsspec import HdfsFileSystem
 
-from patchspark.errors import InputError
+from patchspark.errors import InputError, PatchsparkError
 
 _BUFFER_BYTES = 2**17
 _SERVER_MESSAGE = re.compile(r'RPCError\("[\w.]*?(\w+)", "(.*?)(?:\\n|"\)$)')
 
 
-@cache
-def hdfs_at(service: str, process: int) -> "LiteralHdfs":
-    """One client for each process, which is never dropped.
+def hdfs_at(service: str) -> "LiteralHdfs":
+    """The process's client of this service. The library's threads do not survive a fork."""
+    if _opening_process() != os.getpid():
+        raise PatchsparkError(
+            "HDFS cannot be used in a fork of a process that has used it:"
+            ' start workers with multiprocessing.get_context("spawn")'
+        )
+    return _client(service)
 
-    Spark forks to start Java, and in the child fsspec empties its own cache. A client that is
-    dropped there waits for ever for its threads, which the fork left behind.
+
+@cache
+def _opening_process() -> int:
+    return os.getpid()
+
+
+@cache
+def _client(service: str) -> "LiteralHdfs":
+    """Kept here too, as fsspec empties its cache in the fork by which Spark starts Java.
+
+    A client that is dropped there would wait for ever for its threads.
     """
     address = urlsplit(service)
     return LiteralHdfs(address.hostname, address.port)

@@ -84,7 +84,7 @@ class Location:
             return LocalFileSystem()
         from patchspark.storage.hdfs import hdfs_at
 
-        return hdfs_at(self.service, os.getpid())
+        return hdfs_at(self.service)
 
     def exists(self) -> bool:
         return os.path.exists(self.path) if self.is_local else self.filesystem.exists(self.path)

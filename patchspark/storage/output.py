@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
 _WORK_FOLDER = ".patchspark-unfinished"
+_DELTA_LOG = "_delta_log"
 _STAGING = re.compile(r"files-(\w{6})-(\d+)-\w+")
 
 
@@ -100,7 +101,9 @@ class Output:
         return file.read_bytes() if file.exists() else None
 
     def _check_not_a_store(self, writes_model: bool) -> None:
-        marks = {"_delta_log": "a corpus"} | (
+        if _DELTA_LOG in self.folder.path.split("/"):
+            raise InputError(f"{self.folder} is in the log of a corpus: use another output folder")
+        marks = {_DELTA_LOG: "a corpus"} | (
             {} if writes_model else {"model.safetensors": "a model"}
         )
         for mark, kind in marks.items():

@@ -22,6 +22,7 @@ from patchspark.options.aspect import (
     RefreshOptions,
 )
 from patchspark.options.subset import Subset
+from patchspark.reports.page import REPORT_FILE
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import RUN_FILE, Output
 
@@ -51,8 +52,9 @@ class Refresh:
         if self.outcome == "waiting":
             return f"Too little is new to retrain ({self.new_images:,} images)."
         return (
-            f"The model was {self.outcome}. Balanced log error on {self.held_out:,} held-out"
-            f" images: {self.present_error:.4f} before, {self.candidate_error:.4f} retrained."
+            f"The model was {self.outcome}. Balanced log error on the held-out images"
+            f" ({self.held_out:,}): {self.present_error:.4f} before,"
+            f" {self.candidate_error:.4f} retrained."
         )
 
 
@@ -109,6 +111,8 @@ def refresh_aspect(
     result = Refresh(new, "replaced" if wins else "kept", len(holdout), before, after)
     for name, content in (candidate if wins else present).files().items():
         folder.file(name).write_bytes(content)
+    if (report := (work if wins else folder.folder) / REPORT_FILE).exists():
+        folder.file(REPORT_FILE).write_bytes(report.read_bytes())
     write_ids(folder.file(_CONSIDERED_FILE), selection.catalog["image_id"])
     folder.finish("aspect refresh", {"summary": result.summary})
     return result

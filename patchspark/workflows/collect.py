@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from patchspark.corpus.ingestion.tally import COUNTS
 from patchspark.engines.start import EngineLike
-from patchspark.errors import NoImagesError
+from patchspark.errors import InputError, NoImagesError
 from patchspark.options.ingest import IngestOptions
-from patchspark.storage.location import PathLike
+from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import Output
 from patchspark.workflows.ingest import IngestFailedError, IngestResult, ingest
 
@@ -25,6 +25,8 @@ def collect(
     A missing source, and too many failures, are errors as they are for `ingest`.
     """
     folder = Output(output, overwrite=overwrite)
+    if folder.folder == Location.of(corpus):
+        raise InputError(f"{folder.folder} is the corpus: use another output folder")
     try:
         result = ingest(sources, corpus=corpus, options=options, engine=engine)
     except IngestFailedError as error:

@@ -14,7 +14,8 @@ from pyarrow import table
 import patchspark
 from patchspark import DamagedCorpusError, InputError, Subset
 from patchspark.corpus.export_names import export_names
-from patchspark.corpus.table import select
+from patchspark.corpus.sweep import sweep_foreign
+from patchspark.corpus.table import Corpus, select
 from patchspark.storage.location import Location
 from patchspark.storage.walk import walk
 from tests.corpus.stock import (
@@ -243,6 +244,17 @@ def test_remove_also_erases_the_copies_that_another_delta_writer_dropped(stocked
     patchspark.remove(corpus=stocked, ids=id_of(jpeg(3)), engine=THREADS)
     assert (copies(), len(select(stocked, Subset()))) == (0, 5)
     assert "has not committed: 1." in caplog.text
+
+
+def test_a_file_that_another_writer_has_restored_meanwhile_is_not_erased(stocked):
+    DeltaTable(stocked).optimize.compact()
+    whole = DeltaTable(stocked).version()
+    DeltaTable(stocked).delete(f"image_id = '{id_of(jpeg(1))}'")
+    seen = Corpus.open(stocked)
+    assert len(seen.catalog) == 7
+    DeltaTable(stocked).restore(whole)
+    sweep_foreign(seen)
+    assert patchspark.compact(corpus=stocked, engine=THREADS).summary["images"] == 8
 
 
 def test_spark_reads_the_table_as_the_docs_show(stocked, spark):

@@ -70,6 +70,21 @@ def test_racing_writers_removal_compaction_and_damage(hdfs, tmp_path):
         exported(corpus, tmp_path / "out")
 
 
+def test_a_fork_that_would_hang_on_hdfs_is_told_to_spawn(remote):
+    script = """if True:
+        import multiprocessing, sys
+        from patchspark.storage.location import Location
+        Location.of(sys.argv[1]).exists()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply(Location.of(sys.argv[1]).exists)
+    """
+    command = ["timeout", "60", sys.executable, "-c", script, remote]
+    assert (
+        'get_context("spawn")'
+        in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()[-1]
+    )
+
+
 def test_local_spark_starts_in_a_process_that_has_already_opened_hdfs(remote):
     """Spark forks to start Java, and an HDFS client that is dropped in the child never returns."""
     photos(f"{remote}/in", range(2))

@@ -37,7 +37,9 @@ def test_the_better_model_stays_and_a_loser_is_not_trained_again(library, monkey
     last_bias = [name for name in model.weights if name.endswith("bias")][-1]
     spoiled = replace(model, weights={**model.weights, last_bias: model.weights[last_bias] + 50})
     (folder / WEIGHTS_FILE).write_bytes(spoiled.files()[WEIGHTS_FILE])
+    (folder / "report.html").write_text("of the spoiled model")
     won = refresh(1)
+    assert "spoiled" not in (folder / "report.html").read_text()
     assert won.outcome == "replaced" and won.candidate_error < won.present_error
     assert Model.load(folder).training["images"] + won.held_out == 13
 
