@@ -43,9 +43,10 @@ def test_a_model_is_a_few_megabytes_of_safetensors_and_json(trained):
     assert all(epoch["held_out_error"] > 0 for epoch in recorded)
 
 
-def test_a_model_of_format_1_still_opens():
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_model_of_each_format_opens(format):
     """The fixture has one tensor in place of a whole network."""
-    model = Model.load(Path(__file__).parents[1] / "fixtures" / "aspect-model-1")
+    model = Model.load(Path(__file__).parents[1] / "fixtures" / f"aspect-model-{format}")
     assert (model.options.preset, model.options.grid) == ("ms-vgg", 4)
     assert model.weights["output.bias"].tolist() == [0.5]
     assert model.calibration.half_width(2) == 0.5
