@@ -20,9 +20,9 @@ from patchspark.aspect.posterior import Calibration, Prediction, predict
 from patchspark.errors import InputError
 from patchspark.options.aspect import AspectNetwork
 from patchspark.storage.location import Location, PathLike
+from patchspark.storage.marks import WEIGHTS_FILE
 
 FORMAT = 2
-WEIGHTS_FILE = "model.safetensors"
 DESCRIPTION_FILE = "model.json"
 _TRAINED_ON = "trained_on"
 _FORMAT_1_BLOCKS = 8

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from patchspark.aspect.resave_deep import deep_resized, deep_tiff, resave_deep_colour
 from patchspark.imaging.decode import read_picture
-from patchspark.imaging.deep import deep_samples, unusual_tiff
+from patchspark.imaging.deep import deep_samples, is_negative_tiff, unusual_tiff
 from patchspark.imaging.header import check_size, open_image, orientation_of, readable_format
 
 _KEPT = ("icc_profile", "dpi", "xmp", "comment")
@@ -38,7 +38,7 @@ def reshape(content: bytes, ratio: float) -> bytes:
         return _from_decoded(content, ratio)
     image = open_image(content, format)
     deep = deep_samples(image, content, format)
-    if deep is not None and deep.shape[2] == 1 and _is_negative_tiff(image):
+    if deep is not None and deep.shape[2] == 1 and is_negative_tiff(image):
         return _from_decoded(content, ratio)
     image.load()
     exif = image.getexif()
@@ -57,10 +57,6 @@ def reshape(content: bytes, ratio: float) -> bytes:
     resized = _smooth(image).resize(size, Image.Resampling.LANCZOS)
     resized.save(saved, "JPEG" if image.format == "MPO" else image.format, **settings)
     return saved.getvalue()
-
-
-def _is_negative_tiff(image: Image.Image) -> bool:
-    return getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
 
 
 def _from_decoded(content: bytes, ratio: float) -> bytes:

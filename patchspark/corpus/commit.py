@@ -11,12 +11,13 @@ import pyarrow as pa
 from patchspark.corpus import actions
 from patchspark.corpus.columns import no_rows
 from patchspark.corpus.files import DataFile
-from patchspark.corpus.log import LOG_FOLDER, Manifest, commit_file, read_commit, versions
+from patchspark.corpus.log import Manifest, commit_file, read_commit, versions
 from patchspark.corpus.schema import CATALOG, NAMES
 from patchspark.corpus.table import Corpus
 from patchspark.corpus.writer import naming_write_failure
 from patchspark.errors import InputError
 from patchspark.storage.location import Location
+from patchspark.storage.marks import LOG_FOLDER
 
 Run = Callable[[Any, Sequence[Any]], list[Any]]
 """Runs a task on each part, wherever the engine runs tasks, and gives the results in order."""

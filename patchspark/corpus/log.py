@@ -14,8 +14,8 @@ from patchspark.corpus.index import Segment
 from patchspark.corpus.schema import FORMAT
 from patchspark.errors import DamagedCorpusError, InputError
 from patchspark.storage.location import Location
+from patchspark.storage.marks import LOG_FOLDER
 
-LOG_FOLDER = "_delta_log"
 MANIFEST_KEY = "patchspark"
 _COMMIT = re.compile(r"(\d{20})\.json")
 

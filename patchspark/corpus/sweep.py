@@ -38,20 +38,26 @@ def sweep_foreign(corpus: Corpus) -> int:
 
     Those may be about to be committed, so only their writer can tell when they may go.
     """
-    unused = set(corpus.location.names()).difference(corpus.files)
-    foreign = {name for name in unused if name.endswith(".parquet") and not Author.of(name)}
-    commits = corpus.history(corpus.version + 1) if foreign else []
+    foreign = {
+        name for name in _unused(corpus) if name.endswith(".parquet") and not Author.of(name)
+    }
+    if not foreign:
+        return 0
+    commits = corpus.history(corpus.version + 1)
     dropped = foreign.intersection(name for earlier in commits for name in earlier.dropped)
     # Reading the log takes a while, in which a RESTORE may have brought some of them back.
-    for name in dropped and dropped - corpus.latest().files:
+    for name in dropped - corpus.latest().files:
         (corpus.location / name).remove()
     return len(foreign - dropped)
 
 
 def _strays(corpus: Corpus) -> dict[str, Author]:
+    return {name: author for name in _unused(corpus) if (author := Author.of(name))}
+
+
+def _unused(corpus: Corpus) -> set[str]:
     live = corpus.files
-    names = set(corpus.location.names()).difference(live)
-    return {name: author for name in names if (author := Author.of(name))}
+    return set(corpus.location.names()).difference(live)
 
 
 def _is_old(corpus: Corpus, name: str) -> bool:

@@ -49,6 +49,10 @@ def unusual_tiff(content: bytes) -> tuple[np.ndarray, int, bytes | None] | None:
         return samples, int(page.tags.valueof("Orientation", 1)), page.iccprofile
 
 
+def is_negative_tiff(image: Image.Image) -> bool:
+    return getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
+
+
 def _raw_mode(image: Any) -> str:
     arguments = image.tile[0].args
     return arguments if isinstance(arguments, str) else arguments[0]
@@ -59,7 +63,7 @@ def _deep_grey(image: Image.Image) -> np.ndarray:
     samples = _to_uint16(np.asarray(image))
     if tags.get(_BITS_PER_SAMPLE) == (12,):
         samples = np.rint(samples * np.float32(65535 / 4095)).astype(np.uint16)
-    return ~samples if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else samples
+    return ~samples if is_negative_tiff(image) else samples
 
 
 def _deep_colour(image: Image.Image, again: Any, bands: str, order: str) -> np.ndarray:

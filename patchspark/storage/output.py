@@ -12,6 +12,7 @@ from typing import Any
 
 from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.location import Location, PathLike
+from patchspark.storage.marks import LOG_FOLDER, WEIGHTS_FILE
 from patchspark.storage.walk import walk
 from patchspark.storage.writers import has_exited, this_host
 
@@ -20,7 +21,6 @@ logger = logging.getLogger(__name__)
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
 _WORK_FOLDER = ".patchspark-unfinished"
-_DELTA_LOG = "_delta_log"
 _STAGING = re.compile(r"files-(\w{6})-(\d+)-\w+")
 
 
@@ -101,14 +101,14 @@ class Output:
         return file.read_bytes() if file.exists() else None
 
     def _check_not_a_store(self, writes_model: bool) -> None:
-        if _DELTA_LOG in self.folder.path.split("/"):
+        if LOG_FOLDER in self.folder.path.split("/"):
             raise InputError(f"{self.folder} is in the log of a corpus: use another output folder")
-        marks = {_DELTA_LOG: "a corpus"} | (
-            {} if writes_model else {"model.safetensors": "a model"}
-        )
-        for mark, kind in marks.items():
-            if self.folder.is_folder() and (self.folder / mark).exists():
-                raise InputError(f"{self.folder} holds {kind}: use another output folder")
+        if not self.folder.is_folder():
+            return
+        if (self.folder / LOG_FOLDER).exists():
+            raise InputError(f"{self.folder} holds a corpus: use another output folder")
+        if not writes_model and (self.folder / WEIGHTS_FILE).exists():
+            raise InputError(f"{self.folder} holds a model: use another output folder")
 
     def _check_free(self, overwrite: bool) -> None:
         existing = self.folder.nearest_existing()

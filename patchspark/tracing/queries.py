@@ -7,13 +7,13 @@ from typing import Protocol
 
 import numpy as np
 
-from patchspark.corpus.log import LOG_FOLDER
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.errors import InputError
 from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
 from patchspark.options.subset import Subset
 from patchspark.storage.location import Location
+from patchspark.storage.marks import LOG_FOLDER
 from patchspark.tracing.photo import Photo
 from patchspark.tracing.spots import DIMENSIONS, SIDE, Spots, query_spots
 

@@ -24,6 +24,7 @@ from patchspark.options.aspect import (
 from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
 from patchspark.storage.location import Location, PathLike
+from patchspark.storage.marks import WEIGHTS_FILE
 from patchspark.storage.output import RUN_FILE, Output
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def refresh_aspect(
         return Refresh(new, "waiting")
 
     # Imported late, because most nights end above and torch takes seconds to load.
-    from patchspark.aspect.model import WEIGHTS_FILE, Model
+    from patchspark.aspect.model import Model
     from patchspark.workflows.aspect_train import train_aspect
 
     present = Model.load(folder.folder if (folder.folder / WEIGHTS_FILE).exists() else None)

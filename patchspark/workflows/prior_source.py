@@ -97,11 +97,10 @@ class PriorSource:
                 f"{name} was learnt for `{prior.task}`, not `{self._lesson.task}`:"
                 " learn another with --corpus"
             )
-        for setting, value in asdict(self._lesson.options).items():
-            if value not in (
-                getattr(type(self._lesson.options), setting),
-                learnt := prior.origin.get(setting),
-            ):
+        options = self._lesson.options
+        for setting, value in asdict(options).items():
+            default, learnt = getattr(type(options), setting), prior.origin.get(setting)
+            if value not in (default, learnt):
                 logger.warning(
                     f"--{setting} {value} has no effect: {name} was learnt with {learnt}."
                 )

@@ -98,8 +98,10 @@ def _ids_named(corpus: Corpus, globs: Sequence[str]) -> pa.Array:
 
 def _refuse_a_slip(corpus: Corpus, glob: str, ids: pa.ChunkedArray) -> None:
     """`*cat*` matches every photo below /vacation, which is surely not what was meant."""
+    if "/" in glob:
+        return
     sources = corpus.rows(ids.combine_chunks())["source"]
-    if "/" in glob or len(sources) < max(2, len(corpus.catalog)):
+    if len(sources) < max(2, len(corpus.catalog)):
         return
     if not pc.all(matches(pc.replace_substring_regex(sources, "^.*/", ""), [glob])).as_py():
         raise InputError(

@@ -27,6 +27,7 @@ def test_undoing_the_ratio_of_any_view_makes_a_disc_round_again():
             errors.append(math.log(view.ratio * cols.std() / rows.std()))
     assert len(errors) > 30
     assert np.abs(errors).mean() < 0.02
+    assert np.abs(errors).max() < 0.06
 
 
 def test_a_photo_of_one_pixel_still_gives_views():
