@@ -32,9 +32,9 @@ from harness import (
 )
 
 from patchspark import QueryOptions, SearchOptions
+from patchspark.core.reconstruct.mosaic import covering_corners
+from patchspark.core.search.queries import NO_IMAGE, chosen_corners, query_blocks, read_query
 from patchspark.imaging.inputs import list_inputs
-from patchspark.matching.mosaic import covering_corners
-from patchspark.matching.queries import NO_IMAGE, chosen_corners, query_blocks, read_query
 
 QUERY_IMAGES = 4
 

@@ -20,7 +20,7 @@ from harness import ingested, photo_files, print_row, use_one_core
 
 import patchspark
 from patchspark import EngineOptions, SearchOptions
-from patchspark.matching.features import cut_patches
+from patchspark.core.search.features import cut_patches
 from patchspark.reports.plots import figure_png, new_figure
 
 K, QUERIES_PER_IMAGE = 100, 304

@@ -16,10 +16,10 @@ from PIL import Image
 
 import patchspark
 from patchspark import AspectNetwork, AspectTraining, EngineOptions, Subset
-from patchspark.aspect.group import Group, torch_threads
-from patchspark.aspect.networks.base import Batch
-from patchspark.aspect.rows import Rows, prepare_rows
-from patchspark.aspect.training import Trainer, TrainingJob
+from patchspark.core.aspect.group import Group, torch_threads
+from patchspark.core.aspect.networks.base import Batch
+from patchspark.core.aspect.rows import Rows, prepare_rows
+from patchspark.core.aspect.training import Trainer, TrainingJob
 from patchspark.corpus.table import select
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.storage.location import Location

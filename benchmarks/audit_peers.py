@@ -10,7 +10,7 @@ import numpy as np
 from audit_cases import read
 from PIL import Image, ImageOps
 
-from patchspark.matching.features import groups_of
+from patchspark.core.search.features import groups_of
 
 _KD_FOREST = {"algorithm": 1, "trees": 4}
 _CHECKS = 128

@@ -18,8 +18,8 @@ from harness import command, photo_files
 from PIL import Image
 
 import patchspark
+from patchspark.core.search.matches import Matches
 from patchspark.engines.start import start_engine
-from patchspark.matching.matches import Matches
 
 ROOT = Path(__file__).parents[1]
 THREADS, SPARK = ("--engine=threads", "--workers=2"), ("--engine=spark", "--workers=2")

@@ -17,7 +17,7 @@ from harness import timed
 from numpy.lib.stride_tricks import sliding_window_view
 
 import patchspark
-from patchspark.matching.features import Feature
+from patchspark.core.search.features import Feature
 
 _BATCH_BYTES = 1 << 28
 """Large batches spare FAISS most of the work on its heaps."""

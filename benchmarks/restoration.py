@@ -22,10 +22,10 @@ from PIL import Image
 from skimage.data import astronaut
 
 import patchspark
+from patchspark.core.restore.results import Restoration
 from patchspark.imaging.decode import decode, to_float
 from patchspark.imaging.encode import encode, to_uint8
 from patchspark.reports.plots import figure_png, new_figure
-from patchspark.restore.results import Restoration
 
 NOISE = 25
 CORPUS_SIZES = (1, 4, 16, 64, 400)

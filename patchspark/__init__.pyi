@@ -1,5 +1,7 @@
-from .aspect.evaluation import Evaluation as Evaluation
-from .aspect.restoration import AspectRestoration as AspectRestoration
+from .core.aspect.evaluation import Evaluation as Evaluation
+from .core.aspect.restoration import AspectRestoration as AspectRestoration
+from .core.restore.prior import Prior as Prior
+from .core.restore.results import Restoration as Restoration
 from .errors import DamagedCorpusError as DamagedCorpusError
 from .errors import InputError as InputError
 from .errors import PatchsparkError as PatchsparkError
@@ -10,6 +12,7 @@ from .options.aspect import AspectTraining as AspectTraining
 from .options.aspect import RefreshOptions as RefreshOptions
 from .options.audit import AuditOptions as AuditOptions
 from .options.benchmark import BenchmarkOptions as BenchmarkOptions
+from .options.dedup import DedupOptions as DedupOptions
 from .options.engine import EngineOptions as EngineOptions
 from .options.estimate import EstimateOptions as EstimateOptions
 from .options.ingest import IngestOptions as IngestOptions
@@ -19,8 +22,7 @@ from .options.search import QueryOptions as QueryOptions
 from .options.search import SearchOptions as SearchOptions
 from .options.study import StudyOptions as StudyOptions
 from .options.subset import Subset as Subset
-from .restore.prior import Prior as Prior
-from .restore.results import Restoration as Restoration
+from .result import Result as Result
 from .workflows.aspect_evaluate import evaluate_aspect as evaluate_aspect
 from .workflows.aspect_refresh import Refresh as Refresh
 from .workflows.aspect_refresh import refresh_aspect as refresh_aspect
@@ -33,6 +35,8 @@ from .workflows.benchmark import BenchmarkResult as BenchmarkResult
 from .workflows.benchmark import benchmark as benchmark
 from .workflows.collect import collect as collect
 from .workflows.compact import compact as compact
+from .workflows.dedup import DedupResult as DedupResult
+from .workflows.dedup import dedup as dedup
 from .workflows.demo import demo as demo
 from .workflows.denoise import denoise as denoise
 from .workflows.estimate import Estimate as Estimate
@@ -54,7 +58,7 @@ from .workflows.reconstruct import Reconstruction as Reconstruction
 from .workflows.reconstruct import reconstruct as reconstruct
 from .workflows.remove import RemoveResult as RemoveResult
 from .workflows.remove import remove as remove
-from .workflows.result import Result as Result
+from .workflows.repair import repair as repair
 from .workflows.search import SearchResult as SearchResult
 from .workflows.search import search as search
 from .workflows.study import Study as Study

@@ -9,6 +9,8 @@ Advance = Callable[[float], None]
 
 Display = Callable[[str, float, str], AbstractContextManager[Advance]]
 
+_UNITS = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
+
 
 @contextmanager
 def _hidden(label: str, total: float, unit: str) -> Iterator[Advance]:
@@ -21,3 +23,10 @@ display: ContextVar[Display] = ContextVar("display", default=_hidden)
 def track(label: str, total: float, unit: str) -> AbstractContextManager[Advance]:
     """Show one stage of `total` units for as long as the block runs."""
     return display.get()(label, total, unit)
+
+
+def duration(seconds: float) -> str:
+    for name, size in _UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {name}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"

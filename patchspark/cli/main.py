@@ -18,6 +18,8 @@ from patchspark.storage.text import printable
 # The modules of this package that define VERBS, in the order of the help page.
 _MODULES = [
     "demo",
+    "dedup",
+    "ingest",
     "corpus",
     "search",
     "benchmark",

@@ -9,7 +9,7 @@ from patchspark.options.fields import Options
 from patchspark.options.restore import DenoiseOptions, UpscaleOptions
 
 if TYPE_CHECKING:
-    from patchspark.restore.results import Restoration
+    from patchspark.core.restore.results import Restoration
 
 
 def _configure_upscale(parser: Parser) -> None:

@@ -9,7 +9,7 @@ from patchspark.cli.verb import Reply, Verb, counted
 from patchspark.errors import InputError
 from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import QueryOptions, SearchOptions
-from patchspark.reports.duration import duration
+from patchspark.progress import duration
 
 
 def add_search_options(parser: Parser, skip: Collection[str] = ()) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
-from patchspark.aspect import views
-from patchspark.aspect.evaluation import CLOSE, Answer, Evaluation, ImageScore
+from patchspark.core.aspect import views
+from patchspark.core.aspect.evaluation import CLOSE, Answer, Evaluation, ImageScore
 from patchspark.reports.page import photo_uri, render
 from patchspark.reports.plots import COLOURS, figure_uri, new_figure
 

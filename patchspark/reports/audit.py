@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from patchspark.core.audit.exhibits import Exhibit
 from patchspark.options.audit import AuditOptions
 from patchspark.reports.page import photo_uri, render
-from patchspark.tracing.exhibits import Exhibit
 
 
 def audit_report(

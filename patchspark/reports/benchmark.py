@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from patchspark.evaluation.comparison import Row
-from patchspark.evaluation.settings import DEFAULT
+from patchspark.core.benchmark.comparison import Row
+from patchspark.core.benchmark.settings import DEFAULT
 from patchspark.options.search import METHODS
 from patchspark.reports.page import render
 from patchspark.reports.plots import COLOURS, figure_uri, new_figure

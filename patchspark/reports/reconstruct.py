@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from patchspark.matching.mosaic import DIFFERENCE_GAIN, Mosaic
-from patchspark.matching.space import Space
+from patchspark.core.reconstruct.mosaic import DIFFERENCE_GAIN, Mosaic
+from patchspark.core.search.space import Space
 from patchspark.reports.page import photo_uri, pixels_uri, render
 
 _DETAIL_SIDE = 96

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import uniform_filter
 
+from patchspark.core.restore.results import Restoration, RestoredImage
 from patchspark.imaging.decode import Picture, to_float
 from patchspark.reports.page import photo_uri, pixels_uri, render
-from patchspark.restore.results import Restoration, RestoredImage
 
 PICTURED = 24
 """How many images are shown as well as listed, so that the page stays small."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from patchspark.matching.examples import ImageExamples, context_margin
+from patchspark.core.search.examples import ImageExamples, context_margin
 from patchspark.options.search import SearchOptions
 from patchspark.reports.page import photo_uri, pixels_uri, render
 

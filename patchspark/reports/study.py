@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from patchspark.law.caveats import GOOD_ERROR, fit_caveats
-from patchspark.law.fitting import Curve, Measurement
-from patchspark.law.model import PAPER, Fit, Model
-from patchspark.matching.mosaic import DIFFERENCE_GAIN, Mosaic
+from patchspark.core.reconstruct.mosaic import DIFFERENCE_GAIN, Mosaic
+from patchspark.core.study.caveats import GOOD_ERROR, fit_caveats
+from patchspark.core.study.fitting import Curve, Measurement
+from patchspark.core.study.model import PAPER, Fit, Model
 from patchspark.reports.page import photo_uri, render
 from patchspark.reports.plots import figure_uri
 from patchspark.reports.study_plots import fits_figure, needs_figure, scores_figure

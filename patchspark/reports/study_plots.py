@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from patchspark.law.fitting import Curve, Measurement, fitted_qualities
-from patchspark.law.model import PAPER, Fit, Law, Model
+from patchspark.core.study.fitting import Curve, Measurement, fitted_qualities
+from patchspark.core.study.model import PAPER, Fit, Law, Model
 from patchspark.reports.plots import COLOURS, new_figure
 
 _COLUMNS = 4

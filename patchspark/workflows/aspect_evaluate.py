@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from patchspark.aspect.evaluation import Evaluation, ImageScore, ScoreImage
-from patchspark.aspect.group import torch_threads
-from patchspark.aspect.model import Model
-from patchspark.aspect.splits import image_ids, in_splits, object_counts
+from patchspark.core.aspect.evaluation import Evaluation, ImageScore, ScoreImage
+from patchspark.core.aspect.group import torch_threads
+from patchspark.core.aspect.model import Model
+from patchspark.core.aspect.splits import image_ids, in_splits, object_counts
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
-from patchspark.engines.fold import map_corpus
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.options.aspect import AspectEvaluation
 from patchspark.options.subset import Subset
 from patchspark.reports.aspect import evaluation_report, gallery_numbers, gallery_row
 from patchspark.reports.page import REPORT_FILE
+from patchspark.scan.fold import map_corpus
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from patchspark.aspect.splits import image_ids, in_splits, is_held_out
+from patchspark.core.aspect.splits import image_ids, in_splits, is_held_out
 from patchspark.corpus.id_list import read_ids, write_ids
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.base import Engine
-from patchspark.engines.fold import map_corpus
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.options.aspect import (
@@ -23,12 +22,13 @@ from patchspark.options.aspect import (
 )
 from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
+from patchspark.scan.fold import map_corpus
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.marks import WEIGHTS_FILE
 from patchspark.storage.output import RUN_FILE, Output
 
 if TYPE_CHECKING:
-    from patchspark.aspect.model import Model
+    from patchspark.core.aspect.model import Model
 
 _CONSIDERED_FILE = "considered.parquet"
 """The images that the last attempt had, so that a model that lost is not trained again."""
@@ -85,7 +85,7 @@ def refresh_aspect(
         return Refresh(new, "waiting")
 
     # Imported late, because most nights end above and torch takes seconds to load.
-    from patchspark.aspect.model import Model
+    from patchspark.core.aspect.model import Model
     from patchspark.workflows.aspect_train import train_aspect
 
     present = Model.load(folder.folder if (folder.folder / WEIGHTS_FILE).exists() else None)
@@ -127,8 +127,8 @@ def _count_new(selection: Selection, considered: Location) -> int:
 
 def _error(engine: Engine, model: "Model", holdout: Selection) -> float:
     """On re-encoded crops, where a model cannot lean on a JPEG's block grid."""
-    from patchspark.aspect.evaluation import ScoreImage
-    from patchspark.aspect.group import torch_threads
+    from patchspark.core.aspect.evaluation import ScoreImage
+    from patchspark.core.aspect.group import torch_threads
 
     model.prepare()
     task = ScoreImage(model, "any", AspectEvaluation.views, _CROP_SEED)

@@ -3,9 +3,9 @@
 import time
 from dataclasses import replace
 
-from patchspark.aspect.group import torch_threads
-from patchspark.aspect.model import Model
-from patchspark.aspect.restoration import AspectRestoration, RestoredShape, restore_shape
+from patchspark.core.aspect.group import torch_threads
+from patchspark.core.aspect.model import Model
+from patchspark.core.aspect.restoration import AspectRestoration, RestoredShape, restore_shape
 from patchspark.engines.start import EngineLike, local_cores
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.imaging.inputs import ImagesLike, input_files, list_inputs, output_names

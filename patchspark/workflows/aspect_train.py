@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from patchspark.aspect.calibrate import calibrate
-from patchspark.aspect.checkpoint import Checkpoint, Epoch
-from patchspark.aspect.model import FORMAT, Model, id_keys
-from patchspark.aspect.networks import build_network
-from patchspark.aspect.posterior import Calibration
-from patchspark.aspect.rows import prepare_rows
-from patchspark.aspect.splits import image_ids, in_splits, is_held_out
-from patchspark.aspect.training import TrainingJob
+from patchspark.core.aspect.calibrate import calibrate
+from patchspark.core.aspect.checkpoint import Checkpoint, Epoch
+from patchspark.core.aspect.model import FORMAT, Model, id_keys
+from patchspark.core.aspect.networks import build_network
+from patchspark.core.aspect.posterior import Calibration
+from patchspark.core.aspect.rows import prepare_rows
+from patchspark.core.aspect.splits import image_ids, in_splits, is_held_out
+from patchspark.core.aspect.training import TrainingJob
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.ranks import run_ranks

@@ -10,6 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from patchspark.core.audit.exhibits import exhibits_of
+from patchspark.core.audit.findings import FINDINGS_FILE, findings_table, strongest_first
+from patchspark.core.audit.queries import QuerySet, blocks_of, query_set
+from patchspark.core.audit.regions import Region
+from patchspark.core.audit.trace import trace
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.base import Engine
@@ -21,11 +26,6 @@ from patchspark.reports.audit import audit_report
 from patchspark.reports.page import REPORT_FILE
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import claim_output
-from patchspark.tracing.exhibits import exhibits_of
-from patchspark.tracing.findings import FINDINGS_FILE, findings_table, strongest_first
-from patchspark.tracing.queries import QuerySet, blocks_of, query_set
-from patchspark.tracing.regions import Region
-from patchspark.tracing.trace import trace
 
 logger = logging.getLogger(__name__)
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from patchspark.core.benchmark.comparison import Comparison, Row
+from patchspark.core.benchmark.settings import settings_of
+from patchspark.core.benchmark.squares import squared
+from patchspark.core.search.queries import chosen_corners, read_query
+from patchspark.core.search.space import Space
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
-from patchspark.evaluation.comparison import Comparison, Row
-from patchspark.evaluation.settings import settings_of
-from patchspark.evaluation.squares import squared
 from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
-from patchspark.matching.queries import chosen_corners, read_query
-from patchspark.matching.space import Space
 from patchspark.options.benchmark import BenchmarkOptions
 from patchspark.options.search import QueryOptions, SearchOptions
 from patchspark.options.subset import Subset

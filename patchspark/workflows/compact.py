@@ -5,18 +5,18 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from patchspark.corpus.cleanup import sweep_abandoned
 from patchspark.corpus.replace import Replacement, replace_files, rows_by_file
 from patchspark.corpus.runs import runs_within
 from patchspark.corpus.scrub import Scrub
-from patchspark.corpus.sweep import sweep_abandoned
 from patchspark.corpus.table import Corpus
 from patchspark.corpus.writer import FILE_BYTES
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import DamagedCorpusError
 from patchspark.progress import track
+from patchspark.result import Result
 from patchspark.storage.location import PathLike
-from patchspark.workflows.result import Result
 
 
 def compact(*, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike = None) -> Result:

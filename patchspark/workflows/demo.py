@@ -6,11 +6,11 @@ from typing import Any
 
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.options.search import SearchOptions
+from patchspark.result import Result
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import Output
 from patchspark.workflows.ingest import ingest
 from patchspark.workflows.reconstruct import reconstruct
-from patchspark.workflows.result import Result
 from patchspark.workflows.search import search
 
 _PHOTOS = files("patchspark") / "demo_photos"

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
+from patchspark.core.search.found import Found
+from patchspark.core.search.queries import NO_IMAGE, Queries, QueryImage, chosen_corners, read_query
+from patchspark.core.search.rows import match_rows
+from patchspark.core.search.scan import Progress, scan
+from patchspark.core.search.space import Space
 from patchspark.corpus.table import select
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.imaging.inputs import ImagesLike, list_inputs
-from patchspark.matching.found import Found
-from patchspark.matching.queries import NO_IMAGE, Queries, QueryImage, chosen_corners, read_query
-from patchspark.matching.rows import match_rows
-from patchspark.matching.scan import Progress, scan
-from patchspark.matching.space import Space
 from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import QueryOptions, SearchOptions
 from patchspark.options.subset import Subset

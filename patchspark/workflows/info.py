@@ -12,9 +12,9 @@ from patchspark.corpus.columns import numbers_in
 from patchspark.corpus.log import Commit
 from patchspark.corpus.reader import pixel_counts
 from patchspark.corpus.table import Corpus, select_from
-from patchspark.engines.fold import map_corpus
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.options.subset import Subset
+from patchspark.scan.fold import map_corpus
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import Output
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from patchspark.corpus.cleanup import sweep_abandoned
 from patchspark.corpus.commit import create_corpus, find_corpus
 from patchspark.corpus.ingestion.recall import recall, split_repeats
 from patchspark.corpus.ingestion.rounds import Rounds
@@ -20,7 +21,6 @@ from patchspark.corpus.ingestion.tally import COUNTS, Tally
 from patchspark.corpus.sources.archives import ListArchives
 from patchspark.corpus.sources.items import Listing
 from patchspark.corpus.sources.survey import Survey, survey_sources
-from patchspark.corpus.sweep import sweep_abandoned
 from patchspark.corpus.table import Corpus
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from patchspark.engines.packing import PYTHON, dependencies, write_environment
 from patchspark.errors import InputError
+from patchspark.result import Result
 from patchspark.storage.location import Location, PathLike
-from patchspark.workflows.result import Result
 
 EXTRAS = ("aspect", "gpu")
 

@@ -7,21 +7,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from patchspark.core.search.features import Feature
+from patchspark.core.search.gather import gather_patches
+from patchspark.core.search.matches import to_place
+from patchspark.core.search.queries import Queries, block_size
+from patchspark.core.search.rows import match_rows, plain
+from patchspark.core.search.run import SearchRun
+from patchspark.core.search.space import Space
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.imaging.decode import to_float
 from patchspark.imaging.inputs import ImageLike, one_input
-from patchspark.matching.features import Feature
-from patchspark.matching.gather import gather_patches
-from patchspark.matching.matches import to_place
-from patchspark.matching.queries import Queries, block_size
-from patchspark.matching.rows import match_rows, plain
-from patchspark.matching.space import Space
 from patchspark.options.search import SearchOptions
 from patchspark.options.subset import Subset
 from patchspark.storage.location import PathLike
-from patchspark.workflows.search_run import SearchRun
 
 
 def feature_planes(image: ImageLike, options: SearchOptions = SearchOptions()) -> np.ndarray:

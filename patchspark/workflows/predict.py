@@ -5,10 +5,10 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from patchspark.core.study.caveats import prediction_caveats
+from patchspark.core.study.model import PAPER, Model
+from patchspark.core.study.model_file import read_model
 from patchspark.errors import InputError
-from patchspark.law.caveats import prediction_caveats
-from patchspark.law.model import PAPER, Model
-from patchspark.law.model_file import read_model
 from patchspark.options.study import Question
 from patchspark.storage.location import PathLike
 

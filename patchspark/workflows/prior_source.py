@@ -8,6 +8,10 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 import patchspark
+from patchspark.core.restore.cascade import Cascade
+from patchspark.core.restore.learning import usable_photos
+from patchspark.core.restore.mixture import Mixture
+from patchspark.core.restore.prior import Prior
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.base import Engine
@@ -15,10 +19,6 @@ from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.options.restore import DenoiseOptions, UpscaleOptions
 from patchspark.options.subset import Subset
-from patchspark.restore.cascade import Cascade
-from patchspark.restore.learning import usable_photos
-from patchspark.restore.mixture import Mixture
-from patchspark.restore.prior import Prior
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import Output
 

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from patchspark.core.reconstruct.mosaic import Mosaic, covering_corners, matched_bands
+from patchspark.core.search.kernels.topk import NOWHERE
+from patchspark.core.search.matches import from_place
+from patchspark.core.search.queries import QueryImage, read_query
+from patchspark.core.search.run import SearchRun
+from patchspark.core.search.space import Space
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.imaging.encode import encode
 from patchspark.imaging.inputs import ImageLike, input_files, one_input
-from patchspark.matching.kernels.topk import NOWHERE
-from patchspark.matching.matches import from_place
-from patchspark.matching.mosaic import Mosaic, covering_corners, matched_bands
-from patchspark.matching.queries import QueryImage, read_query
-from patchspark.matching.space import Space
 from patchspark.options.search import SearchOptions
 from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
 from patchspark.reports.reconstruct import reconstruction_report
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import claim_output
-from patchspark.workflows.search_run import SearchRun
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from patchspark.corpus.cleanup import sweep, sweep_foreign
 from patchspark.corpus.globs import matches
 from patchspark.corpus.replace import Replacement, replace_files
-from patchspark.corpus.sweep import sweep, sweep_foreign
 from patchspark.corpus.table import Corpus
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine

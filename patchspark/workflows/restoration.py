@@ -7,6 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from patchspark.core.restore.prior import Prior
+from patchspark.core.restore.restorers import Restored, interpolate_picture
+from patchspark.core.restore.results import Restoration, RestoredImage
+from patchspark.core.restore.scores import score
+from patchspark.core.restore.truths import check_truth, matching_truths
 from patchspark.engines.start import EngineLike, local_cores
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.errors import InputError
@@ -16,11 +21,6 @@ from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_
 from patchspark.progress import Advance, track
 from patchspark.reports.page import REPORT_FILE
 from patchspark.reports.restore import PICTURED, Comparison, compare, restoration_report
-from patchspark.restore.prior import Prior
-from patchspark.restore.restorers import Restored, interpolate_picture
-from patchspark.restore.results import Restoration, RestoredImage
-from patchspark.restore.scores import score
-from patchspark.restore.truths import check_truth, matching_truths
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import RUN_FILE, Output, claim_output
 from patchspark.workflows.prior_source import PriorSource

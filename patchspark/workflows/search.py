@@ -11,23 +11,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from patchspark.core.search.earlier import RECORD, SEARCHED_FILE, record
+from patchspark.core.search.examples import ExampleChooser
+from patchspark.core.search.queries import chosen_corners, read_query
+from patchspark.core.search.rows import MATCHES_FILE, match_rows, plain
+from patchspark.core.search.run import SearchRun
+from patchspark.core.search.space import Space
+from patchspark.core.search.update import Update
 from patchspark.corpus.id_list import write_ids
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.imaging.inputs import ImagesLike, input_files, list_inputs
-from patchspark.matching.earlier import RECORD, SEARCHED_FILE, record
-from patchspark.matching.examples import ExampleChooser
-from patchspark.matching.queries import chosen_corners, read_query
-from patchspark.matching.rows import MATCHES_FILE, match_rows, plain
-from patchspark.matching.space import Space
 from patchspark.options.search import QueryOptions, SearchOptions
 from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
 from patchspark.reports.search import search_report
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import Output, claim_output
-from patchspark.workflows.search_run import SearchRun
-from patchspark.workflows.search_since import Update
 
 
 @dataclass(frozen=True)

@@ -9,29 +9,29 @@ from typing import Any
 
 import numpy as np
 
+from patchspark.core.reconstruct.mosaic import covering_corners
+from patchspark.core.search.queries import QueryImage, read_query
+from patchspark.core.search.space import Space
+from patchspark.core.study.caveats import fit_caveats
+from patchspark.core.study.copies import Copy, find_copies
+from patchspark.core.study.fitting import Curve, Measurement, checked_fit
+from patchspark.core.study.model import Model
+from patchspark.core.study.model_file import MODEL_FILE, model_bytes
+from patchspark.core.study.run import StudyRun
+from patchspark.core.study.tiers import Rebuilder, tier_sizes
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
-from patchspark.law.caveats import fit_caveats
-from patchspark.law.copies import Copy, find_copies
-from patchspark.law.fitting import Curve, Measurement, checked_fit
-from patchspark.law.model import Model
-from patchspark.law.model_file import MODEL_FILE, model_bytes
-from patchspark.law.tiers import Rebuilder, tier_sizes
-from patchspark.matching.mosaic import covering_corners
-from patchspark.matching.queries import QueryImage, read_query
-from patchspark.matching.space import Space
 from patchspark.options.search import SearchOptions
 from patchspark.options.study import StudyOptions
 from patchspark.options.subset import Subset
 from patchspark.reports.page import REPORT_FILE
-from patchspark.reports.study import study_report
+from patchspark.reports.study import Gallery, study_report
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes
-from patchspark.workflows.study_run import StudyRun
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def study(
         copies = [] if keep_copies else find_copies(running, Space(selection, sized[0]), inputs)
         others = selection.take(np.setdiff1d(range(len(selection)), [c.number for c in copies]))
         tiers = _tiers_without_copies(Space(others, sized[-1]), plan, subset, selection)
-        run = StudyRun(inputs, plan, tiers, subset.seed, folder)
+        run = StudyRun(inputs, plan, tiers, subset.seed, folder, Gallery(plan.patch_sizes, tiers))
         checkpoints = folder.checkpoints({"scans": True}) if folder else None
         for each, read in zip(sized, images, strict=True):
             run.measure(Rebuilder(running, Space(others, each), read, checkpoints))

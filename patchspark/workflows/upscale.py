@@ -3,6 +3,11 @@
 from functools import partial
 from typing import cast
 
+from patchspark.core.restore.cascade import Cascade
+from patchspark.core.restore.learning import learn_cascade
+from patchspark.core.restore.prior import Prior, task_name
+from patchspark.core.restore.restorers import Restored, upscale_picture
+from patchspark.core.restore.results import Restoration
 from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
 from patchspark.imaging.decode import Picture
@@ -10,11 +15,6 @@ from patchspark.imaging.inputs import ImagesLike
 from patchspark.options.restore import FACTORS, UpscaleOptions
 from patchspark.options.subset import Subset
 from patchspark.progress import Advance
-from patchspark.restore.cascade import Cascade
-from patchspark.restore.learning import learn_cascade
-from patchspark.restore.prior import Prior, task_name
-from patchspark.restore.restorers import Restored, upscale_picture
-from patchspark.restore.results import Restoration
 from patchspark.storage.location import PathLike
 from patchspark.workflows.prior_source import Lesson, PriorSource
 from patchspark.workflows.restoration import Restorer, restore_images

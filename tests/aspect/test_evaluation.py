@@ -7,9 +7,9 @@ from PIL import Image
 
 import patchspark
 from patchspark import AspectEvaluation, InputError, Subset
-from patchspark.aspect import views
-from patchspark.aspect.evaluation import Answer, Evaluation, ImageScore, Trial
-from patchspark.aspect.posterior import Prediction
+from patchspark.core.aspect import views
+from patchspark.core.aspect.evaluation import Answer, Evaluation, ImageScore, Trial
+from patchspark.core.aspect.posterior import Prediction
 from tests.pictures import photo, save
 
 ANNOTATION = (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from patchspark.aspect.lessons import lesson_view, turned_crop
+from patchspark.core.aspect.lessons import lesson_view, turned_crop
 
 
 @pytest.mark.parametrize("size", [(300, 200), (40, 500)])

@@ -7,9 +7,9 @@ from PIL import Image
 
 import patchspark
 from patchspark import PatchsparkError, Subset
-from patchspark.aspect.loader import Shard
-from patchspark.aspect.rows import prepare_rows
-from patchspark.aspect.splits import image_ids
+from patchspark.core.aspect.loader import Shard
+from patchspark.core.aspect.rows import prepare_rows
+from patchspark.core.aspect.splits import image_ids
 from patchspark.corpus.table import select
 from patchspark.engines.start import start_engine
 from patchspark.storage.location import Location

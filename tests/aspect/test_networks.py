@@ -10,9 +10,9 @@ from PIL import Image, ImageOps
 from torch import nn
 
 from patchspark import AspectNetwork, AspectTraining
-from patchspark.aspect.networks import build_network
-from patchspark.aspect.networks.base import Batch, as_pixels
-from patchspark.aspect.networks.dinov2 import Dinov2
+from patchspark.core.aspect.networks import build_network
+from patchspark.core.aspect.networks.base import Batch, as_pixels
+from patchspark.core.aspect.networks.dinov2 import Dinov2
 from tests.pictures import photo
 
 

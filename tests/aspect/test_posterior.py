@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from patchspark.aspect.posterior import CAMERA_SHAPES, Calibration, fit_gain, predict
+from patchspark.core.aspect.posterior import CAMERA_SHAPES, Calibration, fit_gain, predict
 
 
 def test_any_keeps_the_estimate_and_camera_moves_it_to_a_near_shape():

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageCms, IptcImagePlugin, PngImagePlugin
 
-from patchspark.aspect.resave import has_several_frames, reshape, stretched_size
+from patchspark.core.aspect.resave import has_several_frames, reshape, stretched_size
 from patchspark.imaging.decode import decode, to_float
 from tests.pictures import photo
 

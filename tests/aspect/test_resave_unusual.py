@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image
 
-from patchspark.aspect.resave import reshape
+from patchspark.core.aspect.resave import reshape
 from patchspark.imaging.decode import decode, to_float
 from patchspark.imaging.encode import encode
 from patchspark.imaging.resize import resize

@@ -11,12 +11,12 @@ from PIL import Image
 
 import patchspark
 from patchspark import AspectPrior
-from patchspark.aspect import views
-from patchspark.aspect.model import Model
-from patchspark.aspect.networks import build_network
+from patchspark.core.aspect import views
+from patchspark.core.aspect.model import Model
+from patchspark.core.aspect.networks import build_network
 from tests.pictures import photo, save
 
-DEFAULT_MODEL = Path(patchspark.__file__).parent / "aspect" / "default_model"
+DEFAULT_MODEL = Path(patchspark.__file__).parent / "core" / "aspect" / "default_model"
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ from PIL import Image
 
 import patchspark
 from patchspark import AspectEvaluation, AspectTraining, EngineOptions, Subset
-from patchspark.aspect import views
-from patchspark.aspect.checkpoint import Checkpoint
-from patchspark.aspect.model import Model
-from patchspark.aspect.splits import is_held_out
+from patchspark.core.aspect import views
+from patchspark.core.aspect.checkpoint import Checkpoint
+from patchspark.core.aspect.model import Model
+from patchspark.core.aspect.splits import is_held_out
 
 
 def train(corpus, output, seed=0):

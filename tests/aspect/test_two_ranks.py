@@ -14,7 +14,7 @@ import pytest
 
 import patchspark
 from patchspark import AspectNetwork
-from patchspark.aspect.networks import build_network
+from patchspark.core.aspect.networks import build_network
 
 ISOLATED = [
     *("unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"),

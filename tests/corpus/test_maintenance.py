@@ -13,8 +13,8 @@ from pyarrow import table
 
 import patchspark
 from patchspark import DamagedCorpusError, InputError, Subset
+from patchspark.corpus.cleanup import sweep_foreign
 from patchspark.corpus.export_names import export_names
-from patchspark.corpus.sweep import sweep_foreign
 from patchspark.corpus.table import Corpus, select
 from patchspark.storage.location import Location
 from patchspark.storage.walk import walk

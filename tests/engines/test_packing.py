@@ -43,7 +43,7 @@ def test_bad_requests_are_refused(cli, tmp_path):
 
 def test_a_kernel_compiled_for_one_application_serves_the_next(tmp_path):
     script = (
-        "from patchspark.matching.matches import Matches, merge;"
+        "from patchspark.core.search.matches import Matches, merge;"
         "Matches.empty(1, 1).merge(Matches.empty(1, 1));"
         "print(len(merge.stats.cache_hits))"
     )

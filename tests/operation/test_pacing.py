@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 import patchspark
+from patchspark.core.search.pacing import Pacer
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import one_ahead
-from patchspark.matching.pacing import Pacer
 from patchspark.storage.location import Location
 from tests.pictures import save
 

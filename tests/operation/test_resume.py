@@ -9,8 +9,8 @@ import pytest
 
 import patchspark
 from patchspark import EngineOptions, InputError, SearchOptions
-from patchspark.matching import checkpoint, queries
-from patchspark.workflows import search_run
+from patchspark.core.search import checkpoint, queries
+from patchspark.core.search import run as search_run
 from tests.pictures import photo, save
 
 ONE_THREAD = EngineOptions(engine="threads", workers=1)

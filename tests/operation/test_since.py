@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import patchspark
-from patchspark.matching import queries
+from patchspark.core.search import queries
 from tests.pictures import photo, save
 
 

@@ -5,9 +5,9 @@ from skimage.restoration import denoise_nl_means
 
 import patchspark
 from patchspark import InputError
+from patchspark.core.restore import restorers
+from patchspark.core.restore.tiles import Tiling
 from patchspark.imaging.encode import to_uint8
-from patchspark.restore import restorers
-from patchspark.restore.tiles import Tiling
 from tests.pictures import save
 from tests.restore.scenes import noisy, scene
 

@@ -3,9 +3,9 @@ import pytest
 from PIL import Image, ImageDraw
 from skimage import data
 
+from patchspark.core.restore.noise import estimate_noise
 from patchspark.imaging.decode import decode
 from patchspark.imaging.encode import encode, to_uint8
-from patchspark.restore.noise import estimate_noise
 from tests.restore.scenes import noisy
 
 PHOTO = data.astronaut()[:256, 100:356]

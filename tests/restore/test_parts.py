@@ -8,14 +8,14 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, truncnorm
 
+from patchspark.core.restore.anchors import nearest_anchor
+from patchspark.core.restore.clipping import surviving_variance, unclip_mean, unclip_samples
+from patchspark.core.restore.groups import Grouping, refine
+from patchspark.core.restore.mixture import WIDTH, Mixture
+from patchspark.core.restore.patches import Canvas, all_patches
+from patchspark.core.restore.sums import ClusterSums
+from patchspark.core.restore.windows import windows_for
 from patchspark.imaging.layout import covering, grid
-from patchspark.restore.anchors import nearest_anchor
-from patchspark.restore.clipping import surviving_variance, unclip_mean, unclip_samples
-from patchspark.restore.groups import Grouping, refine
-from patchspark.restore.mixture import WIDTH, Mixture
-from patchspark.restore.patches import Canvas, all_patches
-from patchspark.restore.sums import ClusterSums
-from patchspark.restore.windows import windows_for
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from skimage.metrics import peak_signal_noise_ratio
 
 import patchspark
 from patchspark import EngineOptions, InputError, UpscaleOptions
-from patchspark.restore.prior import Prior
+from patchspark.core.restore.prior import Prior
 from tests.pictures import photo, save
 from tests.restore.scenes import scene, shrunk
 

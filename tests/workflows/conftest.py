@@ -1,8 +1,8 @@
 import pytest
 
 import patchspark
-from tests.matching.reference import screenshot
 from tests.pictures import photo, save
+from tests.search.reference import screenshot
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import patchspark
 from patchspark import SearchOptions
-from tests.matching.reference import patches_of
 from tests.pictures import photo, save
+from tests.search.reference import patches_of
 
 
 def test_it_equals_a_plain_rebuilding(photos, corpus, engine):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from patchspark.corpus.cleanup import sweep
 from patchspark.corpus.commit import Run
 from patchspark.corpus.files import Author
 from patchspark.corpus.ingestion.admission import Admitted, admit, taken_ids
 from patchspark.corpus.ingestion.intake import Batch, Intake, KnownIds
 from patchspark.corpus.ingestion.schedule import Schedule
 from patchspark.corpus.ingestion.tally import Tally
-from patchspark.corpus.sweep import sweep
 from patchspark.corpus.table import Corpus
 from patchspark.errors import PatchsparkError
 from patchspark.options.ingest import IngestOptions

@@ -1,0 +1,5 @@
+"""`dedup`."""
+
+from patchspark.cli.verb import Verb
+
+VERBS: list[Verb] = []

@@ -1,0 +1,1 @@
+"""What the verbs compute, in a package named after each."""

@@ -1,0 +1,130 @@
+"""The default network: DINOv2 with adapters, and a learned pooling over its tokens.
+
+Each token of the middle blocks votes on how far the picture is stretched, and says how much its
+vote should count. The last blocks are dropped: DINOv2 was taught to ignore a stretch, and there it
+has succeeded.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor, nn
+from torch.nn import functional
+
+from patchspark.core.aspect import views
+from patchspark.core.aspect.lessons import lesson_view
+from patchspark.core.aspect.networks.base import Batch, Estimate, RatioNetwork, as_pixels
+from patchspark.core.aspect.networks.dinov2 import WIDTH, AdaptedLinear, Dinov2, Frozen
+from patchspark.options.aspect import Schedule
+
+_ADAPTER_RANKS = [16] * 5
+_TAPS = (-5, -3, -1)
+"""Both are of the last blocks that are kept."""
+_HIDDEN = 256
+_TYPICAL_ERROR = 0.1
+
+_WARM_UP_STEPS = 10
+_SQUARED_BELOW = 0.15
+
+
+class StretchNetwork(RatioNetwork):
+    """Outputs, for each token: its vote on the log ratio, its weight, and its doubt."""
+
+    error_name = "absolute error of the log ratio"
+    token_mean: Tensor
+    token_deviation: Tensor
+
+    def __init__(self, blocks: int) -> None:
+        super().__init__()
+        features = WIDTH * len(_TAPS)
+        self.backbone = Dinov2([0] * (blocks - len(_ADAPTER_RANKS)) + _ADAPTER_RANKS)
+        self.register_buffer("token_mean", torch.zeros(features))
+        self.register_buffer("token_deviation", torch.ones(features))
+        self.hidden = nn.Linear(features, _HIDDEN)
+        self.votes = nn.Linear(_HIDDEN, 3)
+        nn.init.normal_(self.votes.weight, std=0.004)
+
+    def place(self, device: torch.device, precision: torch.dtype | None = None) -> None:
+        super().place(device, precision)
+        for module in self.modules():
+            if isinstance(module, Frozen):
+                module.cast(self.precision)
+
+    def finalise(self) -> None:
+        super().finalise()
+        for module in self.modules():
+            if isinstance(module, AdaptedLinear):
+                module.merge()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        tokens = self._tokens(pixels)
+        # Standardising the weights costs far less than standardising every token.
+        weight = self.hidden.weight / self.token_deviation
+        bias = self.hidden.bias - weight @ self.token_mean
+        hidden = functional.linear(tokens, weight.to(tokens.dtype), bias.to(tokens.dtype))
+        return self.votes(functional.gelu(hidden).float())
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        blocks = self.backbone(pixels)
+        return torch.cat([functional.layer_norm(blocks[tap], (WIDTH,)) for tap in _TAPS], -1)
+
+    def training_batch(
+        self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
+    ) -> Batch:
+        taught = [lesson_view(photo, random) for photo in photos]
+        squares = [view.square for view in taught]
+        return Batch(as_pixels(squares), torch.tensor([math.log(view.ratio) for view in taught]))
+
+    @torch.no_grad()
+    def start_from(self, batch: Batch) -> None:
+        tokens = self._tokens(batch.pixels).flatten(0, 1).float()
+        self.token_mean.copy_(tokens.mean(0))
+        self.token_deviation.copy_(tokens.std(0).clamp(min=0.01))
+
+    def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (_pooled(outputs)[0] - targets).abs()
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        estimate, spread = _pooled(outputs)
+        error = (estimate - targets).abs()
+        # Asking every token to be right keeps the pooling from settling on a few of them.
+        token_error = (outputs[..., 0] - targets[:, None]).abs().mean(1)
+        laplace = error.detach() / spread + (spread / _TYPICAL_ERROR).log()
+        smooth = functional.smooth_l1_loss(estimate, targets, reduction="none", beta=_SQUARED_BELOW)
+        return smooth + 0.1 * token_error + 0.02 * laplace
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        groups = [
+            {"params": list(self.backbone.parameters()), "weight_decay": 0.01, "pace": 0.5},
+            {"params": [self.hidden.weight], "weight_decay": 0.1, "pace": 2},
+        ]
+        return [
+            torch.optim.Muon(groups, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Adam([self.hidden.bias, *self.votes.parameters()]),
+        ]
+
+    def learning_rate(self, schedule: Schedule, epoch: int, step: int, steps: int) -> float:
+        done, total = epoch * steps + step, schedule.epochs * steps
+        return schedule.learning_rate * min((done + 1) / _WARM_UP_STEPS, 1 - done / total)
+
+    def calibration_views(
+        self, photo: Image.Image, random: np.random.Generator
+    ) -> list[views.View]:
+        crops = views.balanced_crops(photo, 2, random)
+        return [views.view_of(photo), *(views.reencoded_view_of(crop, random) for crop in crops)]
+
+    @torch.inference_mode()
+    def estimate(self, square: Image.Image) -> Estimate:
+        pixels = as_pixels([square, ImageOps.mirror(square)]).to(self.device)
+        log_ratios, spreads = _pooled(self(pixels))
+        return Estimate(log_ratios.mean().item(), spreads.mean().item())
+
+
+def _pooled(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Each picture's log ratio, and the error expected of it."""
+    votes, logits, doubts = outputs.unbind(-1)
+    weights = logits.softmax(1)
+    return (weights * votes).sum(1), _TYPICAL_ERROR * (weights.detach() * doubts).sum(1).exp()

@@ -1,0 +1,1 @@
+"""Groups the pictures of a collection that are copies of one another."""

@@ -1,0 +1,1 @@
+"""What `dedup` and `audit` share: keypoints, their join, and the check on pixels."""

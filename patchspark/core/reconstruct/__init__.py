@@ -1,0 +1,1 @@
+"""Rebuilding a photo from its patches' matches."""

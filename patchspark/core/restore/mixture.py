@@ -1,0 +1,153 @@
+"""The denoising prior: a mixture of zero-mean Gaussians over clean colour patches.
+
+The model is that of Zoran and Weiss, "From learning models of natural image patches to whole image
+restoration" (ICCV 2011). It describes clean photos only, so one prior serves every noise level.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from patchspark.core.restore.arrays import Floats, Indices
+from patchspark.core.restore.patches import Canvas, all_patches, without_colour
+from patchspark.core.restore.sums import ClusterSums, members_by_label
+from patchspark.imaging.layout import covering, grid
+
+SIDE = 8
+WIDTH = SIDE * SIDE * 3
+_STEP = 2  # between the patches that are filtered
+_RANK = 24  # the directions of each Gaussian that choose between them; filtering uses them all
+_BLOCK_ROWS = 256
+_BAND_PATCHES = 16_384
+# Clean patches are sorted as if they had this much noise: finer distinctions are of no use later.
+_SORTING_NOISE = 15 / 255
+_FLAT = 2 / 255
+_PATCHES_PER_COMPONENT = 100  # the fewest in the sample that justify one more Gaussian
+_POOLED_PATCHES = 16  # the weight, in patches, of the whole corpus in each covariance
+_ITERATIONS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Patch counts shaped (components,) and covariances shaped (components, width, width)."""
+
+    counts: NDArray[np.int64]
+    covariances: Floats
+
+    @classmethod
+    def from_sums(cls, sums: ClusterSums) -> Self:
+        """Turn second moments into Gaussians, dropping any that got no patches."""
+        used = sums.counts > 0
+        counts, products = sums.counts[used], sums.products()[used]
+        # With fewer patches than dimensions a Gaussian would erase whatever it has not seen.
+        energy = np.trace(products, axis1=1, axis2=2) / counts
+        pooled = products.sum(axis=0) / max(energy @ counts, 1e-12)
+        products += _POOLED_PATCHES * energy[:, None, None] * pooled
+        return cls(
+            counts, (products / (counts + _POOLED_PATCHES)[:, None, None]).astype(np.float32)
+        )
+
+    @classmethod
+    def from_sample(cls, patches: Floats, components: int) -> Self:
+        """Fit at most `components` Gaussians to centred patches, by hard-assignment EM."""
+        energy = np.square(patches).mean(axis=1)
+        order = np.argsort(energy, kind="stable")
+        # Flat patches would claim many Gaussians and need only one.
+        flat = min(np.count_nonzero(energy < _FLAT**2), len(patches) // 2)
+        patches = patches[order[flat:]]
+        components = min(components, 1 + len(patches) // _PATCHES_PER_COMPONENT)
+        sums = ClusterSums(components, WIDTH, WIDTH)
+        sums.add(patches, np.arange(len(patches)) * components // len(patches))
+        for _ in range(_ITERATIONS):
+            sorter = cls.from_sums(sums).sorter()
+            sums = sorter.empty_sums()
+            sorter.learn(sums, patches)
+        return cls.from_sums(sums)
+
+    @cached_property
+    def grey(self) -> "Mixture":
+        """The same mixture over grey patches: the mean of the three channels."""
+        blocks = self.covariances.reshape(-1, SIDE * SIDE, 3, SIDE * SIDE, 3)
+        return Mixture(self.counts, blocks.mean(axis=(2, 4)))
+
+    @cached_property
+    def has_colour(self) -> bool:
+        """Whether the corpus showed any variation in colour."""
+        total = np.trace(self.covariances, axis1=1, axis2=2) @ self.counts
+        grey = 3 * np.trace(self.grey.covariances, axis1=1, axis2=2) @ self.counts
+        return bool(total - grey > 1e-4 * total)
+
+    def sorter(self, noise: float = _SORTING_NOISE) -> "Sorter":
+        """Return the classifier for patches with noise of this standard deviation."""
+        variances, directions = self._spectra
+        variances, directions = variances[:, -_RANK:], directions[:, :, -_RANK:]
+        gains = np.sqrt(variances / (variances + noise**2)) / noise
+        projection = np.concatenate(directions * gains[:, None, :], axis=1)
+        offsets = 2 * np.log(self.counts) - np.log1p(variances / noise**2).sum(axis=1)
+        return Sorter(projection.astype(np.float32), offsets.astype(np.float32))
+
+    def filter(self, noisy: Floats, noise: float) -> Floats:
+        """Wiener-filter the patches of an image, each under its likeliest Gaussian."""
+        height, width, channels = noisy.shape
+        variances, directions = self._spectra
+        noise_shares = (noise**2 / (variances + noise**2)).astype(np.float32)
+        to_noise = (directions * noise_shares[:, None, :]) @ directions.transpose(0, 2, 1)
+        sorter, canvas = self.sorter(noise), Canvas(noisy.shape, SIDE)
+        rows, columns = grid(covering(height, SIDE, _STEP), covering(width, SIDE, _STEP))
+        for start in range(0, len(rows), _BAND_PATCHES):
+            band = rows[start : start + _BAND_PATCHES], columns[start : start + _BAND_PATCHES]
+            patches = all_patches(noisy, SIDE)[band].reshape(len(band[0]), -1)
+            centred = without_colour(patches, channels)
+            groups = members_by_label(sorter.labels(centred), len(self.counts))
+            for component, members in enumerate(groups):
+                patches[members] -= centred[members] @ to_noise[component]
+            canvas.add(patches, *band)
+        return canvas.image()
+
+    @cached_property
+    def _spectra(self) -> tuple[Floats, Floats]:
+        variances, directions = np.linalg.eigh(self.covariances)
+        return variances.clip(0), directions
+
+
+@dataclass(frozen=True, eq=False)
+class Sorter:
+    """Finds each patch's likeliest Gaussian.
+
+    Up to a term that all of them share, twice the log posterior of a Gaussian is its offset plus
+    the squared length of the patch in its own columns of the projection.
+    """
+
+    projection: Floats
+    offsets: Floats
+
+    def labels(self, patches: Floats) -> Indices:
+        """Return the component of each centred, flattened patch."""
+        labels = np.empty(len(patches), np.intp)
+        for start in range(0, len(patches), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            projected = (patches[block] @ self.projection).reshape(-1, len(self.offsets), _RANK)
+            scores = np.einsum("nkr,nkr->nk", projected, projected) + self.offsets
+            labels[block] = scores.argmax(axis=1)
+        return labels
+
+    def empty_sums(self) -> ClusterSums:
+        """Return the second moments of no patches."""
+        return ClusterSums(len(self.offsets), WIDTH, WIDTH)
+
+    def learn(self, sums: ClusterSums, patches: Floats) -> None:
+        """Add centred colour patches to the sums of their components."""
+        sums.add(patches, self.labels(patches))
+
+
+def draw_patches(image: Floats, most: int, rng: np.random.Generator) -> Floats:
+    """Return up to `most` distinct patches of a colour image, centred and flattened."""
+    patches = all_patches(image, SIDE)
+    places = patches.shape[0] * patches.shape[1]
+    rows, columns = np.divmod(
+        rng.choice(places, min(most, places), replace=False), patches.shape[1]
+    )
+    return without_colour(patches[rows, columns].reshape(-1, WIDTH), 3)

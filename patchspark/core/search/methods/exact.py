@@ -1,0 +1,145 @@
+"""Exact Euclidean search: code the patches, sort them into cells, and sweep the cells."""
+
+import math
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from patchspark.core.search.kernels.cells import Cells, build_cells
+from patchspark.core.search.kernels.distance import Tile
+from patchspark.core.search.kernels.projection import CODE_RADIUS, project
+from patchspark.core.search.kernels.repeats import contenders
+from patchspark.core.search.kernels.sweep import OUT_OF_TIME, TOO_LOOSE, Limits, Work, sweep
+from patchspark.core.search.matches import Matches
+from patchspark.core.search.methods.base import Allowance, Effort
+from patchspark.core.search.methods.basis import Basis
+from patchspark.core.search.methods.widths import Widths
+from patchspark.core.search.tiles import strip
+from patchspark.jit.system import aligned, now
+from patchspark.options.search import SearchOptions
+
+_CODE_MEMORY = 48 << 20
+"""Bytes for one strip's codes."""
+
+_MOST_WASTE = 0.01
+"""The share of all pairs that may be measured in vain before a strip restarts with longer codes."""
+
+_FAINT = 48
+"""In code units, a length at which rounding blurs patches together."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The search of one tile, as it goes."""
+
+    matches: Matches
+    left: np.ndarray
+    """By query, the distances that it may still compute."""
+    effort: Effort
+
+
+@dataclass(frozen=True)
+class _CodedTile:
+    tile: Tile
+    widths: Widths
+    radius: float
+    pairs: np.ndarray
+    cells: Cells
+
+    def blurs(self, queries: int) -> bool:
+        """Whether measuring faint queries against its faint patches costs more than a pass."""
+        faint = np.abs(self.cells.boxes).max(axis=(1, 2)) < _FAINT
+        return bool(self.cells.sizes[faint].sum() * queries > 8 * self.tile.rows * self.tile.cols)
+
+
+class ExactSearcher:
+    def __init__(self, vectors: np.ndarray, options: SearchOptions, size: int = 0) -> None:
+        """`size` replaces the options' patch size, for vectors that are not a user's patches."""
+        self._dimensions, self._eps = vectors.shape[1], options.eps
+        self._basis = Basis(vectors, size or options.patch_size)
+        self._filters = lru_cache(4)(self._basis.filters)
+        self._code = lru_cache(6)(self._basis.code)
+        self._widths = Widths.first(self._dimensions)
+        # Under a budget nothing is learnt from earlier images, so that the result is repeatable.
+        self._adaptive = options.budget is None
+        self._thread = threading.local()
+
+    def keep_first_widths(self) -> None:
+        """For so many queries that their codes miss the cache, which the cost model ignores."""
+        self._adaptive = False
+
+    def search(self, tile: Tile, matches: Matches, allowance: Allowance) -> Effort:
+        job, row = _Job(matches, allowance.distances.copy(), Effort()), 0
+        while row < tile.rows:
+            widths = self._widths
+            most_rows = max(1, _CODE_MEMORY // (2 * widths.whole * tile.pitch))
+            strips = -(-(tile.rows - row) // most_rows)
+            part = strip(tile, row, row + -(-(tile.rows - row) // strips))
+            until = job.effort.seconds + (allowance.seconds - job.effort.seconds) / strips
+            if self._search_strip(part, widths, job, until):
+                row += part.rows
+        return job.effort
+
+    def _search_strip(self, tile: Tile, widths: Widths, job: _Job, until: float) -> bool:
+        """False if the codes proved far too short, and the strip must be searched again.
+
+        Faint queries that would meet many faint patches wait for another pass, at a finer scale.
+        """
+        pending, first = job.left > 0, True
+        while pending.any():
+            extents = self._basis.lengths + job.matches.thresholds
+            radius = self._radius(tile, self._basis.lengths[pending], extents[pending])
+            codes = project(tile, self._filters(widths.whole), widths.lead, radius, self._memory())
+            cells = build_cells(contenders(tile, codes.energies, job.matches.k), codes.keys)
+            coded = _CodedTile(tile, widths, radius, codes.pairs, cells)
+            faint = pending & (extents < _FAINT * radius / CODE_RADIUS)
+            if not (0 < faint.sum() < pending.sum() and coded.blurs(faint.sum())):
+                faint[:] = False
+            work = self._sweep(coded, pending & ~faint, job, until)
+            if work.outcome == TOO_LOOSE:
+                self._widths = widths.widened()
+                return False
+            if first and self._adaptive:
+                self._widths = widths.adjusted(work, tile.rows * tile.cols)
+            pending, first = faint, False
+        return True
+
+    def _sweep(self, coded: _CodedTile, taking_part: np.ndarray, job: _Job, until: float) -> Work:
+        widths, table = coded.widths, job.matches.table
+        queries = self._code(widths.whole, widths.lead, coded.radius, self._eps)
+        can_widen = self._adaptive and widths.widened().whole > widths.whole
+        key_reaches = [np.full(len(job.left), np.inf)]
+        if np.isinf(job.matches.thresholds[taking_part]).any():
+            # Queries with no threshold yet first get one from the cells nearest to them.
+            key_reaches.insert(0, 0.1 * CODE_RADIUS / coded.radius * self._basis.lengths)
+        left, started = job.left * taking_part, now()
+        stop_at, waste = started + until - job.effort.seconds, _MOST_WASTE if can_widen else np.inf
+        for key_reach in key_reaches:
+            limits = Limits(left, key_reach.astype(np.float32), stop_at, waste)
+            work = sweep(coded.tile, coded.pairs, coded.cells, queries, limits, table)
+            job.effort.add(Effort(work.distances, 0, work.outcome == OUT_OF_TIME))
+        job.effort.seconds += now() - started
+        job.left[taking_part] = left[taking_part]
+        return work
+
+    def _radius(self, tile: Tile, lengths: np.ndarray, extents: np.ndarray) -> float:
+        """The length beyond which patches are cut short. The less it is, the finer the codes.
+
+        It holds every query, and all possible matches of most. It moves in steps, so that the
+        queries are seldom coded again.
+        """
+        rank = len(extents) * 19 // 20
+        longest = np.partition(extents, rank)[rank]
+        if tile.floor:
+            longest = min(longest, 1.0)
+        elif longest == np.inf:
+            longest = max(tile.planes.max(), -tile.planes.min()) * self._dimensions**0.5
+        return 2 ** (math.ceil(4 * math.log2(1.01 * max(longest, lengths.max(), 1e-9))) / 4)
+
+    def _memory(self) -> np.ndarray:
+        """Reused, because touching fresh pages would cost as much as filling them."""
+        if not hasattr(self._thread, "memory"):
+            self._thread.memory = aligned(_CODE_MEMORY // 4, np.int32)
+        return self._thread.memory

@@ -1,0 +1,1 @@
+"""Passes over a corpus: the fold, and the runner that paces, saves and resumes it."""
