@@ -10,19 +10,19 @@ from contextlib import suppress
 
 from patchspark.corpus.commit import Change, commit
 from patchspark.corpus.files import Author
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 
 _ABANDONED_SECONDS = 24 * 3600
 
 
-def sweep(corpus: Corpus) -> None:
+def sweep(corpus: Snapshot) -> None:
     """Delete the stray files of ended epochs."""
     for name, author in _strays(corpus).items():
         if author.epoch < corpus.manifest.epoch:
             (corpus.location / name).remove()
 
 
-def sweep_abandoned(corpus: Corpus) -> Corpus:
+def sweep_abandoned(corpus: Snapshot) -> Snapshot:
     """Like `sweep`, after ending the epoch if a stray's writer seems to be gone."""
     if any(
         author.epoch == corpus.manifest.epoch and (author.has_exited() or _is_old(corpus, name))
@@ -33,7 +33,7 @@ def sweep_abandoned(corpus: Corpus) -> Corpus:
     return corpus
 
 
-def sweep_foreign(corpus: Corpus) -> int:
+def sweep_foreign(corpus: Snapshot) -> int:
     """Delete other writers' files that the log has dropped. Gives the number that it never named.
 
     Those may be about to be committed, so only their writer can tell when they may go.
@@ -51,16 +51,16 @@ def sweep_foreign(corpus: Corpus) -> int:
     return len(foreign - dropped)
 
 
-def _strays(corpus: Corpus) -> dict[str, Author]:
+def _strays(corpus: Snapshot) -> dict[str, Author]:
     return {name: author for name in _unused(corpus) if (author := Author.of(name))}
 
 
-def _unused(corpus: Corpus) -> set[str]:
+def _unused(corpus: Snapshot) -> set[str]:
     live = corpus.files
     return set(corpus.location.names()).difference(live)
 
 
-def _is_old(corpus: Corpus, name: str) -> bool:
+def _is_old(corpus: Snapshot, name: str) -> bool:
     file = corpus.location / name
     with suppress(FileNotFoundError):
         return time.time() - file.filesystem.modified(file.path).timestamp() > _ABANDONED_SECONDS

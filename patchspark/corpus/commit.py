@@ -13,7 +13,7 @@ from patchspark.corpus.columns import no_rows
 from patchspark.corpus.files import DataFile
 from patchspark.corpus.log import Manifest, commit_file, read_commit, versions
 from patchspark.corpus.schema import CATALOG, NAMES
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.corpus.writer import naming_write_failure
 from patchspark.errors import InputError
 from patchspark.storage.location import Location
@@ -35,11 +35,11 @@ class Change:
     ends_epoch: bool = False
 
 
-def find_corpus(location: Location) -> Corpus | None:
+def find_corpus(location: Location) -> Snapshot | None:
     """The corpus that is there, or None where one may be made. Anything else is refused."""
     names = location.names()
     if LOG_FOLDER in names:
-        return Corpus.open(location) if versions(location) else None
+        return Snapshot.open(location) if versions(location) else None
     if any(not name.startswith(".") and name != "lost+found" for name in names):
         raise InputError(f"{location} is not a corpus, and not empty: name a new folder")
     existing = location.nearest_existing()
@@ -48,13 +48,13 @@ def find_corpus(location: Location) -> Corpus | None:
     return None
 
 
-def create_corpus(location: Location) -> Corpus:
+def create_corpus(location: Location) -> Snapshot:
     """An empty corpus, or the one that a rival has just made."""
     _publish(location, 0, Manifest(token=uuid.uuid4().hex), actions.table_definition())
-    return Corpus.open(location)
+    return Snapshot.open(location)
 
 
-def commit(corpus: Corpus, change: Change) -> Corpus | None:
+def commit(corpus: Snapshot, change: Change) -> Snapshot | None:
     """The version after `corpus`, or None if a rival has made that version first.
 
     Commits are never merged, so each is decided on exactly the version that it follows.
@@ -74,7 +74,7 @@ def commit(corpus: Corpus, change: Change) -> Corpus | None:
     changes = [actions.add(file, changes_data) for file in change.added]
     changes += [actions.remove(name, changes_data) for name in sorted(change.dropped)]
     if _publish(corpus.location, corpus.version + 1, manifest, changes):
-        return Corpus(corpus.location, corpus.version + 1, manifest, index)
+        return Snapshot(corpus.location, corpus.version + 1, manifest, index)
     for segment in {*manifest.catalog, *manifest.names} - {*before.catalog, *before.names}:
         index.discard(segment)
     return None

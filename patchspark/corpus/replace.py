@@ -11,7 +11,7 @@ from patchspark.corpus.columns import take_rows
 from patchspark.corpus.commit import Change, Run, commit
 from patchspark.corpus.files import Author
 from patchspark.corpus.schema import CATALOG
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.corpus.writer import Rewrite, Written
 from patchspark.errors import PatchsparkError
 
@@ -27,12 +27,12 @@ class Replacement:
     """Whether those count as removed, so that neither a stray copy nor an ingest revives them."""
 
 
-def replace_files(corpus: Corpus, replacement: Replacement, run: Run) -> Corpus | None:
+def replace_files(corpus: Snapshot, replacement: Replacement, run: Run) -> Snapshot | None:
     """Commit the replacement and delete the old files. None if a rival has made it obsolete."""
     old = {name for group in replacement.groups for name in group}
     author = Author.here(corpus.manifest.epoch)
 
-    def is_obsolete(latest: Corpus) -> bool:
+    def is_obsolete(latest: Snapshot) -> bool:
         return latest.manifest.epoch != author.epoch or not old <= latest.files
 
     unwanted = pc.is_in(corpus.catalog["image_id"], pa.array(replacement.without, pa.string()))

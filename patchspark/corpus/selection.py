@@ -1,11 +1,14 @@
 """The images that one job works on, and their division into partitions."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from patchspark.corpus.columns import id_keys, id_prefixes, integers, take_rows
 from patchspark.corpus.reader import Partition, pixel_counts, storage_order
@@ -19,9 +22,24 @@ class Selection:
     """Images of one version of a corpus, in id order. An image's number is its row here."""
 
     corpus: Location
-    version: int
+    version: int | None
+    """None for a plain folder."""
     catalog: pa.Table
     """Rows of `schema.CATALOG`."""
+    read_names: Callable[[], pa.Table] | None = field(default=None, repr=False, compare=False)
+    """Gives the names that were selected, if there may be others than each image's `source`."""
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What a `run.json` records about the images that were read."""
+        return {"corpus": str(self.corpus), "corpus_version": self.version}
+
+    def names(self) -> pa.Table:
+        """`image_id` and `name`, for every selected name. In id order, each `source` first."""
+        if self.read_names is None:
+            return self.catalog.select(["image_id", "source"]).rename_columns(["image_id", "name"])
+        names = self.read_names().select(["image_id", "name"])
+        return names.filter(pc.is_in(names["image_id"], self.catalog["image_id"]))
 
     def __len__(self) -> int:
         return int(self.catalog.num_rows)

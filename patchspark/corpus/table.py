@@ -1,8 +1,8 @@
 """One version of a corpus, and the choice of images from it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +19,7 @@ from patchspark.storage.location import Location, PathLike
 
 
 @dataclass(frozen=True)
-class Corpus:
+class Snapshot:
     location: Location
     version: int
     manifest: Manifest
@@ -28,7 +28,7 @@ class Corpus:
     """False if another tool made this version: `manifest` is then of an earlier one."""
 
     @classmethod
-    def open(cls, uri: PathLike, version: int | None = None) -> "Corpus":
+    def open(cls, uri: PathLike, version: int | None = None) -> "Snapshot":
         """The latest version, or an earlier one whose files are all still there."""
         location = Location.of(uri)
         known = versions(location)
@@ -47,13 +47,13 @@ class Corpus:
         return corpus
 
     @classmethod
-    def _at(cls, location: Location, known: list[int], index: Index) -> "Corpus":
+    def _at(cls, location: Location, known: list[int], index: Index) -> "Snapshot":
         for version in reversed(known):
             if manifest := read_commit(location, version).manifest:
                 return cls(location, known[-1], manifest, index, version == known[-1])
         return cls(location, known[-1], Manifest(), index, is_indexed=False)
 
-    def latest(self) -> "Corpus":
+    def latest(self) -> "Snapshot":
         return self._at(self.location, versions(self.location), self.index)
 
     def history(self, count: int) -> list[Commit]:
@@ -103,7 +103,16 @@ class Corpus:
 
     def selection(self, catalog: pa.Table | None = None) -> Selection:
         """Every stored image, or the given rows of the catalog."""
-        return Selection(self.location, self.version, self.catalog if catalog is None else catalog)
+        catalog = self.catalog if catalog is None else catalog
+        return Selection(self.location, self.version, catalog, self.image_names)
+
+    def image_names(self, globs: Sequence[str] = ()) -> pa.Table:
+        aliases = self.names().select(["image_id", "name"]).drop_null()
+        sources = self.catalog.select(["image_id", "source"]).rename_columns(aliases.schema.names)
+        names = pa.concat_tables([sources, aliases])
+        names = names.group_by(["image_id", "name"], use_threads=False).aggregate([])
+        names = names.filter(matches(names["name"], globs)) if globs else names
+        return names.sort_by("image_id")
 
     def _catalog_rows(self) -> pa.Table:
         return pa.concat_tables([self.index.read(self.manifest.catalog, CATALOG), self.unindexed])
@@ -111,10 +120,10 @@ class Corpus:
 
 def select(uri: PathLike, subset: Subset) -> Selection:
     """The images of the corpus at `uri` that `subset` names. An empty choice is refused."""
-    return select_from(Corpus.open(uri, subset.corpus_version), subset)
+    return select_from(Snapshot.open(uri, subset.corpus_version), subset)
 
 
-def select_from(corpus: Corpus, subset: Subset) -> Selection:
+def select_from(corpus: Snapshot, subset: Subset) -> Selection:
     catalog = corpus.catalog
     if not len(catalog):
         raise InputError(
@@ -131,7 +140,8 @@ def select_from(corpus: Corpus, subset: Subset) -> Selection:
             f"--include and --exclude leave no image of {corpus.location},"
             f" whose names look like {corpus.catalog['source'][0]}"
         )
-    selection = corpus.selection(catalog)
+    names = partial(corpus.image_names, subset.include)
+    selection = replace(corpus.selection(catalog), read_names=names)
     if subset.images is not None:
         selection = selection.take(selection.shuffled(subset.seed)[: subset.images])
     return selection
@@ -140,3 +150,6 @@ def select_from(corpus: Corpus, subset: Subset) -> Selection:
 def _stored(rows: pa.Table) -> pa.Table:
     latest = take_rows(rows, last_row_of_each_id(rows["image_id"]))
     return latest.filter(latest["file"].is_valid()) if latest["file"].null_count else latest
+
+
+Corpus = Snapshot

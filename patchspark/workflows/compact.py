@@ -9,7 +9,7 @@ from patchspark.corpus.cleanup import sweep_abandoned
 from patchspark.corpus.replace import Replacement, replace_files, rows_by_file
 from patchspark.corpus.runs import runs_within
 from patchspark.corpus.scrub import Scrub
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.corpus.writer import FILE_BYTES
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
@@ -25,7 +25,7 @@ def compact(*, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike 
     Versions that used the merged files can no longer be read. Damage stops the run before anything
     changes, unless `drop_damaged` takes those images out, so that an ingest can add them again.
     """
-    stored = Corpus.open(corpus)
+    stored = Snapshot.open(corpus)
     files_before = len(stored.files)
     with start_engine(engine, stored.location) as running:
         stored, damaged = _check(running, sweep_abandoned(stored), drop_damaged)
@@ -42,7 +42,7 @@ def compact(*, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike 
     return Result(summary)
 
 
-def _check(engine: Engine, corpus: Corpus, carry_on: bool) -> tuple[Corpus, pa.Table]:
+def _check(engine: Engine, corpus: Snapshot, carry_on: bool) -> tuple[Snapshot, pa.Table]:
     """The version that was checked, and its damaged images. A file that a rival drops is not."""
     while True:
         parts = rows_by_file(corpus.catalog, _groups(_file_sizes(corpus), FILE_BYTES // 4))
@@ -59,7 +59,7 @@ def _check(engine: Engine, corpus: Corpus, carry_on: bool) -> tuple[Corpus, pa.T
         corpus = corpus.latest()
 
 
-def _drop(engine: Engine, corpus: Corpus, damaged: list[str]) -> Corpus:
+def _drop(engine: Engine, corpus: Snapshot, damaged: list[str]) -> Snapshot:
     run = partial(engine.map, advance=lambda amount: None)
     while files := corpus.rows(damaged)["file"].unique().to_pylist():
         replacement = Replacement("repair", [[name] for name in files], damaged)
@@ -69,7 +69,7 @@ def _drop(engine: Engine, corpus: Corpus, damaged: list[str]) -> Corpus:
     return corpus
 
 
-def _merge(engine: Engine, corpus: Corpus) -> Corpus:
+def _merge(engine: Engine, corpus: Snapshot) -> Snapshot:
     """A commit for each wave of tasks, so the spare disk space needed is a file per worker."""
     small = {name: size for name, size in _file_sizes(corpus).items() if size < FILE_BYTES / 2}
     groups = [group for group in _groups(small, FILE_BYTES * 0.98) if len(group) > 1]
@@ -85,7 +85,7 @@ def _merge(engine: Engine, corpus: Corpus) -> Corpus:
     return corpus
 
 
-def _file_sizes(corpus: Corpus) -> dict[str, int]:
+def _file_sizes(corpus: Snapshot) -> dict[str, int]:
     files = corpus.catalog["file"].combine_chunks().dictionary_encode()
     sizes = np.bincount(files.indices.to_numpy(), corpus.catalog["bytes"].to_numpy())
     return dict(zip(files.dictionary.to_pylist(), map(int, sizes), strict=True))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from patchspark.corpus.columns import numbers_in
 from patchspark.corpus.log import Commit
 from patchspark.corpus.reader import pixel_counts
-from patchspark.corpus.table import Corpus, select_from
+from patchspark.corpus.table import Snapshot, select_from
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.options.subset import Subset
 from patchspark.scan.fold import map_corpus
@@ -41,7 +41,7 @@ def info(
 
     With `output`, also write a contact sheet there; only its images are read.
     """
-    stored = Corpus.open(corpus, subset.corpus_version)
+    stored = Snapshot.open(corpus, subset.corpus_version)
     selection = select_from(stored, subset) if output or len(stored.catalog) else stored.selection()
     catalog = selection.catalog
     formats = pc.value_counts(catalog["format"]).to_pylist()

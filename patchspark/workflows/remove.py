@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from patchspark.corpus.cleanup import sweep, sweep_foreign
 from patchspark.corpus.globs import matches
 from patchspark.corpus.replace import Replacement, replace_files
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
@@ -49,7 +49,7 @@ def remove(
     prefixes, globs = ([given] if isinstance(given, str) else given for given in (ids, source))
     if bool(prefixes) == bool(globs):
         raise InputError("say what to remove with either --id or --source")
-    stored = Corpus.open(corpus)
+    stored = Snapshot.open(corpus)
     wanted = _ids_starting(stored, prefixes) if prefixes else _ids_named(stored, globs)
     doomed = stored.rows(wanted)
     if not dry_run:
@@ -73,7 +73,7 @@ def remove(
     return RemoveResult(summary, doomed["image_id"].to_pylist())
 
 
-def _take_out(engine: Engine, corpus: Corpus, wanted: pa.Array) -> Corpus:
+def _take_out(engine: Engine, corpus: Snapshot, wanted: pa.Array) -> Snapshot:
     while len(doomed := corpus.rows(wanted)):
         files = doomed["file"].unique()
         sizes = corpus.catalog["bytes"].filter(pc.is_in(corpus.catalog["file"], files))
@@ -86,7 +86,7 @@ def _take_out(engine: Engine, corpus: Corpus, wanted: pa.Array) -> Corpus:
     return corpus
 
 
-def _ids_named(corpus: Corpus, globs: Sequence[str]) -> pa.Array:
+def _ids_named(corpus: Snapshot, globs: Sequence[str]) -> pa.Array:
     found = []
     for glob in globs:
         if not len(ids := corpus.ids_named([glob])):
@@ -96,7 +96,7 @@ def _ids_named(corpus: Corpus, globs: Sequence[str]) -> pa.Array:
     return pa.concat_arrays(found)
 
 
-def _refuse_a_slip(corpus: Corpus, glob: str, ids: pa.ChunkedArray) -> None:
+def _refuse_a_slip(corpus: Snapshot, glob: str, ids: pa.ChunkedArray) -> None:
     """`*cat*` matches every photo below /vacation, which is surely not what was meant."""
     if "/" in glob:
         return
@@ -110,7 +110,7 @@ def _refuse_a_slip(corpus: Corpus, glob: str, ids: pa.ChunkedArray) -> None:
         )
 
 
-def _ids_starting(corpus: Corpus, prefixes: Sequence[str]) -> pa.Array:
+def _ids_starting(corpus: Snapshot, prefixes: Sequence[str]) -> pa.Array:
     known = corpus.standing()["image_id"]
     found = []
     for prefix in (given.strip().lower() for given in prefixes):

@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 
 import patchspark
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.storage.location import Location
 from tests.corpus.stock import THREADS, assert_holds_once, counts, ingest, jpeg, photos, rows, write
@@ -193,5 +193,5 @@ def test_a_crowd_of_writers_agrees(tmp_path, corpus, small_rounds):
             patchspark.compact(corpus=corpus, engine=THREADS)
             assert removal.result().summary["removed"] == 1
     assert sum(run.result().summary["added"] for run in ingests) == 60
-    assert len(Corpus.open(corpus).catalog) == 60
+    assert len(Snapshot.open(corpus).catalog) == 60
     assert_holds_once(corpus, range(60))

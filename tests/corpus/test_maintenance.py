@@ -15,7 +15,7 @@ import patchspark
 from patchspark import DamagedCorpusError, InputError, Subset
 from patchspark.corpus.cleanup import sweep_foreign
 from patchspark.corpus.export_names import export_names
-from patchspark.corpus.table import Corpus, select
+from patchspark.corpus.table import Snapshot, select
 from patchspark.storage.location import Location
 from patchspark.storage.walk import walk
 from tests.corpus.stock import (
@@ -250,7 +250,7 @@ def test_a_file_that_another_writer_has_restored_meanwhile_is_not_erased(stocked
     DeltaTable(stocked).optimize.compact()
     whole = DeltaTable(stocked).version()
     DeltaTable(stocked).delete(f"image_id = '{id_of(jpeg(1))}'")
-    seen = Corpus.open(stocked)
+    seen = Snapshot.open(stocked)
     assert len(seen.catalog) == 7
     DeltaTable(stocked).restore(whole)
     sweep_foreign(seen)

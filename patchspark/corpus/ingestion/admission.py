@@ -12,19 +12,19 @@ from patchspark.corpus.files import Author
 from patchspark.corpus.ingestion.intake import Batch, Harvest, Outcome
 from patchspark.corpus.replace import rows_by_file
 from patchspark.corpus.schema import NAMES, Status
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.corpus.writer import Rewrite, Written
 
 
 @dataclass(frozen=True)
 class Admitted:
-    corpus: Corpus
+    corpus: Snapshot
     results: pa.Table
     """The round's items, with their `Outcome` and the `verdict` that they are counted under."""
 
 
 def admit(
-    corpus: Corpus,
+    corpus: Snapshot,
     batches: Sequence[Batch],
     harvests: Sequence[Harvest],
     run: Run,

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from patchspark.corpus.ingestion.intake import too_long
 from patchspark.corpus.schema import Status
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.options.ingest import IngestOptions
 
 _SLICES = 16
@@ -24,7 +24,7 @@ def split_repeats(items: pa.Table) -> tuple[pa.Table, pa.Table]:
     return items.filter(is_first), items.filter(~is_first)
 
 
-def recall(corpus: Corpus, items: pa.Table, options: IngestOptions) -> tuple[pa.Table, Counter]:
+def recall(corpus: Snapshot, items: pa.Table, options: IngestOptions) -> tuple[pa.Table, Counter]:
     """The items to try, and the counts of those that are settled.
 
     They gain `failed_before`, and `earlier_id` for the image that their name last held.
@@ -36,7 +36,7 @@ def recall(corpus: Corpus, items: pa.Table, options: IngestOptions) -> tuple[pa.
     return pa.concat_tables(rows for rows, _ in parts), sum((n for _, n in parts), Counter())
 
 
-def _recall(corpus: Corpus, items: pa.Table, options: IngestOptions) -> tuple[pa.Table, Counter]:
+def _recall(corpus: Snapshot, items: pa.Table, options: IngestOptions) -> tuple[pa.Table, Counter]:
     names = corpus.names().drop_columns("metadata")
     names = names.filter(pc.is_in(names["name"], items["name"])) if len(names) else names
     newest_first = names.take(np.arange(len(names))[::-1])
@@ -56,7 +56,7 @@ def _recall(corpus: Corpus, items: pa.Table, options: IngestOptions) -> tuple[pa
     return items.append_column("earlier_id", images["image_id"].take(places)), counts
 
 
-def _settled(corpus: Corpus, last: pa.Table, options: IngestOptions) -> dict[str, np.ndarray]:
+def _settled(corpus: Snapshot, last: pa.Table, options: IngestOptions) -> dict[str, np.ndarray]:
     standing = corpus.standing(last["image_id"].drop_null())
 
     def is_among(rows: pa.ChunkedArray) -> np.ndarray:

@@ -13,7 +13,7 @@ from patchspark.corpus.ingestion.admission import Admitted, admit, taken_ids
 from patchspark.corpus.ingestion.intake import Batch, Intake, KnownIds
 from patchspark.corpus.ingestion.schedule import Schedule
 from patchspark.corpus.ingestion.tally import Tally
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
 from patchspark.errors import PatchsparkError
 from patchspark.options.ingest import IngestOptions
 
@@ -22,13 +22,13 @@ class Rounds:
     """`run` shows progress; `run_quietly` serves the rewrites, which finish no items."""
 
     def __init__(
-        self, corpus: Corpus, options: IngestOptions, tally: Tally, run: Run, run_quietly: Run
+        self, corpus: Snapshot, options: IngestOptions, tally: Tally, run: Run, run_quietly: Run
     ) -> None:
         self._options, self._tally = options, tally
         self._run, self._run_quietly = run, run_quietly
         self._start_from(corpus)
 
-    def take_in(self, schedule: Schedule) -> Corpus:
+    def take_in(self, schedule: Schedule) -> Snapshot:
         while not schedule.is_finished:
             started = time.monotonic()
             if admitted := self._try_round(schedule.next_round()):
@@ -40,7 +40,7 @@ class Rounds:
                 sweep(self._corpus)
         return self._corpus
 
-    def _start_from(self, corpus: Corpus) -> None:
+    def _start_from(self, corpus: Snapshot) -> None:
         self._corpus = corpus
         self._known = KnownIds(taken_ids(corpus.standing(), self._options.readd_removed))
 
