@@ -46,11 +46,12 @@ class RatioNetwork(nn.Module, ABC):
     def place(self, device: torch.device, precision: torch.dtype | None = None) -> None:
         """Move to `device`, and compute in bfloat16 if its hardware has that."""
         self.to(device)
-        self.device, self.precision = device, precision or _fastest_precision(device)
+        self.device, self.precision = device, precision or fastest_precision(device)
 
-    def finalise(self) -> None:
-        """Get ready to predict; training cannot go on afterwards."""
+    def finalise(self, device: torch.device) -> None:
+        """Get ready to predict on `device`; training cannot go on afterwards."""
         self.eval().requires_grad_(False)
+        self.place(device)
 
     @abstractmethod
     def training_batch(
@@ -93,7 +94,7 @@ def as_pixels(pictures: Sequence[Image.Image]) -> Tensor:
     return (stacked.permute(0, 3, 1, 2) - _MEAN) / _DEVIATION
 
 
-def _fastest_precision(device: torch.device) -> torch.dtype:
+def fastest_precision(device: torch.device) -> torch.dtype:
     # Where bfloat16 is only emulated, it is many times slower than float32.
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

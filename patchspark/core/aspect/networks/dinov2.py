@@ -1,4 +1,4 @@
-"""The first blocks of DINOv2-small, frozen, with trainable low-rank adapters.
+"""The first blocks of DINOv2, frozen, with trainable low-rank adapters.
 
 The weights are timm's. The few lines of the forward pass are repeated here because importing timm
 takes longer than restoring fifty photos.
@@ -12,13 +12,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from patchspark.core.aspect.networks.base import fastest_precision
 from patchspark.core.aspect.views import SIDE
 from patchspark.errors import InputError
 
-REPOSITORY = "timm/vit_small_patch14_dinov2.lvd142m"
 _PATCH = 14
-WIDTH = 384
-_HEADS = 6
+_HEAD_WIDTH = 64
 _STORED_GRID = 37
 
 
@@ -40,7 +39,7 @@ class _Norm(Frozen):
     bias: Tensor
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return functional.layer_norm(tokens, (WIDTH,), self.weight, self.bias, eps=1e-6)
+        return functional.layer_norm(tokens, self.weight.shape, self.weight, self.bias, eps=1e-6)
 
 
 class AdaptedLinear(Frozen):
@@ -74,6 +73,10 @@ class AdaptedLinear(Frozen):
 class _Block(Frozen):
     attention_gain: Tensor
     mlp_gain: Tensor
+    qkv: nn.Module
+    projection: nn.Module
+    expand: nn.Module
+    contract: nn.Module
 
     def __init__(self, weights: Mapping[str, Tensor], prefix: str, rank: int) -> None:
         super().__init__(
@@ -88,13 +91,23 @@ class _Block(Frozen):
             AdaptedLinear(rank, **layer(name))
             for name in ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
         )
+        self.attention_precision: torch.dtype | None = None
+
+    def quantize(self) -> None:
+        # Imported here because training and GPUs have no use for numba.
+        from patchspark.core.aspect.networks.int8 import Int8Linear
+
+        for name, layer in list(self.named_children()):
+            if isinstance(layer, AdaptedLinear):
+                setattr(self, name, Int8Linear(layer.weight, layer.bias))
+        self.attention_precision = fastest_precision(torch.device("cpu"))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        qkv = self.qkv(self.norm1(tokens)).unflatten(2, (3, _HEADS, -1))
-        query, key, value = qkv.permute(2, 0, 3, 1, 4)
+        qkv = self.qkv(self.norm1(tokens)).to(self.attention_precision or tokens.dtype)
+        query, key, value = qkv.unflatten(2, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         # For so few tokens on a CPU, plain products beat torch's fused attention.
-        attended = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
-        mixed = self.projection(attended.transpose(1, 2).flatten(2))
+        attended = (query * _HEAD_WIDTH**-0.5 @ key.mT).softmax(-1) @ value
+        mixed = self.projection(attended.transpose(1, 2).flatten(2).to(tokens.dtype))
         tokens = torch.addcmul(tokens, self.attention_gain, mixed)
         hidden = functional.gelu(self.expand(self.norm2(tokens)))
         return torch.addcmul(tokens, self.mlp_gain, self.contract(hidden))
@@ -108,9 +121,9 @@ class Dinov2(Frozen):
     class_token: Tensor
     positions: Tensor
 
-    def __init__(self, adapter_ranks: list[int]) -> None:
+    def __init__(self, size: str, adapter_ranks: list[int]) -> None:
         """Keeps as many blocks as there are ranks."""
-        weights = load_file(_weights_file())
+        weights = load_file(_weights_file(f"timm/vit_{size}_patch14_dinov2.lvd142m"))
         positions = weights["pos_embed"]
         super().__init__(
             patch_weight=weights["patch_embed.proj.weight"],
@@ -118,9 +131,16 @@ class Dinov2(Frozen):
             class_token=weights["cls_token"] + positions[:, :1],
             positions=_resampled(positions[:, 1:]),
         )
+        self.width = positions.shape[-1]
         self.blocks = nn.ModuleList(
             _Block(weights, f"blocks.{number}", rank) for number, rank in enumerate(adapter_ranks)
         )
+
+    def quantize(self) -> None:
+        """Compute in 8 bits from now on. The adapters must have been merged, in float32."""
+        for block in self.modules():
+            if isinstance(block, _Block):
+                block.quantize()
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         pixels = pixels.to(self.patch_weight.dtype)
@@ -140,14 +160,14 @@ def _resampled(positions: Tensor) -> Tensor:
     return functional.interpolate(table, SIDE // _PATCH, mode="bicubic", antialias=True)
 
 
-def _weights_file() -> str:
+def _weights_file(repository: str) -> str:
     name = "model.safetensors"
-    if isinstance(cached := try_to_load_from_cache(REPOSITORY, name), str):
+    if isinstance(cached := try_to_load_from_cache(repository, name), str):
         return cached
     try:
-        return hf_hub_download(REPOSITORY, name)
+        return hf_hub_download(repository, name)
     except OSError as error:
         raise InputError(
-            f"cannot fetch the pretrained weights {REPOSITORY} from Hugging Face"
+            f"cannot fetch the pretrained weights {repository} from Hugging Face"
             f" ({type(error).__name__}): check the network, or fill the cache at HF_HOME"
         ) from error

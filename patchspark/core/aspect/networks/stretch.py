@@ -17,12 +17,14 @@ from torch.nn import functional
 from patchspark.core.aspect import views
 from patchspark.core.aspect.lessons import lesson_view
 from patchspark.core.aspect.networks.base import Batch, Estimate, RatioNetwork, as_pixels
-from patchspark.core.aspect.networks.dinov2 import WIDTH, AdaptedLinear, Dinov2, Frozen
+from patchspark.core.aspect.networks.dinov2 import AdaptedLinear, Dinov2, Frozen
 from patchspark.options.aspect import Schedule
 
-_ADAPTER_RANKS = [16] * 5
+_ADAPTER_RANK = 16
+_SMALL_ADAPTED_BLOCKS = 5
+"""More do not help the small backbone. The base one has adapters in every block."""
 _TAPS = (-5, -3, -1)
-"""Both are of the last blocks that are kept."""
+"""Of the blocks that are kept."""
 _HIDDEN = 256
 _TYPICAL_ERROR = 0.1
 
@@ -37,10 +39,12 @@ class StretchNetwork(RatioNetwork):
     token_mean: Tensor
     token_deviation: Tensor
 
-    def __init__(self, blocks: int) -> None:
+    def __init__(self, size: str, blocks: int) -> None:
         super().__init__()
-        features = WIDTH * len(_TAPS)
-        self.backbone = Dinov2([0] * (blocks - len(_ADAPTER_RANKS)) + _ADAPTER_RANKS)
+        self.is_small = size == "small"
+        adapted = _SMALL_ADAPTED_BLOCKS if self.is_small else blocks
+        self.backbone = Dinov2(size, [0] * (blocks - adapted) + [_ADAPTER_RANK] * adapted)
+        features = self.backbone.width * len(_TAPS)
         self.register_buffer("token_mean", torch.zeros(features))
         self.register_buffer("token_deviation", torch.ones(features))
         self.hidden = nn.Linear(features, _HIDDEN)
@@ -53,11 +57,15 @@ class StretchNetwork(RatioNetwork):
             if isinstance(module, Frozen):
                 module.cast(self.precision)
 
-    def finalise(self) -> None:
-        super().finalise()
+    def finalise(self, device: torch.device) -> None:
         for module in self.modules():
             if isinstance(module, AdaptedLinear):
                 module.merge()
+        has_vnni = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_vnni", False)
+        if has_vnni and not self.is_small:
+            self.eval().requires_grad_(False).backbone.quantize()
+        else:
+            super().finalise(device)
 
     def forward(self, pixels: Tensor) -> Tensor:
         tokens = self._tokens(pixels)
@@ -68,8 +76,8 @@ class StretchNetwork(RatioNetwork):
         return self.votes(functional.gelu(hidden).float())
 
     def _tokens(self, pixels: Tensor) -> Tensor:
-        blocks = self.backbone(pixels)
-        return torch.cat([functional.layer_norm(blocks[tap], (WIDTH,)) for tap in _TAPS], -1)
+        blocks, width = self.backbone(pixels), (self.backbone.width,)
+        return torch.cat([functional.layer_norm(blocks[tap], width) for tap in _TAPS], -1)
 
     def training_batch(
         self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
@@ -118,7 +126,9 @@ class StretchNetwork(RatioNetwork):
 
     @torch.inference_mode()
     def estimate(self, square: Image.Image) -> Estimate:
-        pixels = as_pixels([square, ImageOps.mirror(square)]).to(self.device)
+        # With the base backbone, a look at the mirror image gains too little to double the cost.
+        shown = [square, ImageOps.mirror(square)] if self.is_small else [square]
+        pixels = as_pixels(shown).to(self.device)
         log_ratios, spreads = _pooled(self(pixels))
         return Estimate(log_ratios.mean().item(), spreads.mean().item())
 
