@@ -1,19 +1,22 @@
 """The one decoder, for corpus images, queries and training alike."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
+from patchspark.imaging import jpeg
 from patchspark.imaging.deep import deep_samples, unusual_tiff
 from patchspark.imaging.header import (
+    UnreadableImageError,
     explaining_failure,
     open_image,
     orientation_of,
     readable_format,
 )
-from patchspark.imaging.jpeg import without_scan_data
-from patchspark.imaging.profiles import grey_curve, transform_to_srgb
+from patchspark.imaging.profiles import cmyk_in_srgb, in_srgb, transform_to_srgb
+from patchspark.imaging.recognise import format_of
 
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 """Of red, green and blue, from BT.601."""
@@ -31,6 +34,8 @@ class Picture:
     alpha: np.ndarray | None
     """Shape (height, width)."""
     format: str
+    profile: bytes | None = None
+    """The ICC profile that the samples are in, if they were left in one other than sRGB."""
 
     def on_white(self) -> np.ndarray:
         """Three channels with no transparency."""
@@ -49,6 +54,19 @@ class Description:
     height: int
 
 
+@dataclass(frozen=True)
+class Luma:
+    """An upright grey image, of which each pixel is the mean of a square of the original's."""
+
+    pixels: np.ndarray
+    """uint8, of shape (height, width) divided by `reduction` and rounded up."""
+    width: int
+    """Of the upright original, as is `height`."""
+    height: int
+    reduction: int
+    """The side of that square: a power of two."""
+
+
 def decode(content: bytes) -> np.ndarray:
     """Upright sRGB on white, shape (height, width, 3), uint8 or uint16: see `to_float`."""
     return read_picture(content).on_white()
@@ -61,80 +79,121 @@ def to_float(samples: np.ndarray) -> np.ndarray:
     return np.divide(samples, np.iinfo(samples.dtype).max, dtype=np.float32)
 
 
-def read_picture(content: bytes) -> Picture:
-    """Decode the first frame in full."""
+def read_picture(content: bytes, *, to_srgb: bool = True) -> Picture:
+    """Decode the first frame in full.
+
+    Without `to_srgb`, grey and RGB samples stay in their ICC profile, which the picture names.
+    """
     with explaining_failure():
         format = readable_format(content)
-        (colour, alpha), orientation = _stored_layers(content, format)
-    alpha = None if alpha is None else _upright(alpha, orientation)
-    return Picture(_upright(colour, orientation), alpha, format)
+        (colour, alpha), profile, orientation = _stored_layers(content, format)
+        if profile and not transform_to_srgb(profile, "L" if colour.shape[2] == 1 else "RGB"):
+            profile = None
+        if profile and to_srgb:
+            colour, profile = in_srgb(colour, profile), None
+    alpha = None if alpha is None else upright(alpha, orientation)
+    return Picture(upright(colour, orientation), alpha, format, profile)
 
 
 def validate(content: bytes) -> Description:
     """Refuse what `read_picture` would refuse, at less cost."""
-    with explaining_failure():
-        format = readable_format(content)
-        if format != "JPEG":
-            height, width = read_picture(content).colour.shape[:2]
-            return Description(format, width, height)
-        image = open_image(without_scan_data(content), format)
-        width, height = image.size
-        # Whatever is left is parsed in full, but only one grey pixel is made from each block.
-        image.draft("L", (1, 1))
+    with suppress(UnreadableImageError), explaining_failure():
+        if format_of(content) == "JPEG" and (outline := jpeg.outline(content)):
+            image = open_image(content, "JPEG")
+            top = Image.new(image.mode, (image.width, min(image.height, jpeg.OUTLINE_ROWS)), None)
+            top.frombytes(outline, "jpeg", image.mode, "")
+            return Description("JPEG", *_upright_size(image))
+    picture = read_picture(content)
+    return Description(picture.format, picture.colour.shape[1], picture.colour.shape[0])
+
+
+def decode_luma(content: bytes, side: int) -> Luma:
+    """A reduced grey view of what `decode` gives, which a JPEG yields for a fraction of the work.
+
+    It is halved for as long as its longer side stays at or above `side`.
+    """
+    with suppress(UnreadableImageError), explaining_failure():
+        if format_of(content) == "JPEG" and (image := open_image(content, "JPEG")).mode != "CMYK":
+            return _jpeg_luma(image, side)
+    pixels = decode(content)
+    if pixels.dtype != np.uint8:
+        pixels = (pixels >> 8).astype(np.uint8)
+    grey = Image.fromarray(pixels).convert("L")
+    reduction = _reduction(grey, side)
+    return Luma(np.asarray(grey.reduce(reduction)), *grey.size, reduction)
+
+
+def _jpeg_luma(image: Image.Image, side: int) -> Luma:
+    (width, height), reduction = _upright_size(image), _reduction(image, side)
+    profile = image.info.get("icc_profile")
+    transform = transform_to_srgb(profile, image.mode) if profile else None
+    by_decoder = 1 << min(reduction, 8, *image.size).bit_length() - 1
+    image.draft(None if transform else "L", (image.width // by_decoder, image.height // by_decoder))
+    grey = transform.apply(image).convert("L") if transform else image
+    pixels = np.asarray(grey.reduce(reduction // by_decoder) if reduction > by_decoder else grey)
+    return Luma(upright(pixels, orientation_of(image)), width, height, reduction)
+
+
+def _reduction(image: Image.Image, side: int) -> int:
+    return 1 << max((max(image.size) // side).bit_length() - 1, 0)
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    return (image.height, image.width) if orientation_of(image) > 4 else image.size
+
+
+def load_jpeg(content: bytes) -> Image.Image:
+    """Decode a JPEG file, also one whose scans are whole but have no end marker after them."""
+
+    def loaded(content: bytes) -> Image.Image:
+        image = open_image(content, "JPEG")
         image.load()
-    if orientation_of(image) > 4:
-        width, height = height, width
-    return Description(format, width, height)
+        return image
+
+    try:
+        return loaded(content)
+    except OSError:
+        if scans := jpeg.through_last_scan(content):
+            image = loaded(scans + jpeg.END)
+            if image.tobytes() == loaded(scans + jpeg.noise() + jpeg.END).tobytes():
+                return image
+        raise
 
 
-def _stored_layers(content: bytes, format: str) -> tuple[Layers, int]:
+def _stored_layers(content: bytes, format: str) -> tuple[Layers, bytes | None, int]:
+    """With the ICC profile and the orientation that are still to be applied."""
     if format == "TIFF" and (unusual := unusual_tiff(content)):
         samples, orientation, profile = unusual
-        return _deep_layers(samples, profile, None), orientation
-    image = open_image(content, format)
+        return _deep_layers(samples, None), profile, orientation
+    image = load_jpeg(content) if format == "JPEG" else open_image(content, format)
     deep = deep_samples(image, content, format)
     image.load()
     profile = image.info.get("icc_profile")
-    if deep is None:
-        return _layers(image, profile), orientation_of(image)
-    return _deep_layers(deep, profile, image.info.get("transparency")), orientation_of(image)
+    layers = _layers(image) if deep is None else _deep_layers(deep, image.info.get("transparency"))
+    return layers, None if image.mode == "CMYK" else profile, orientation_of(image)
 
 
-def _layers(image: Image.Image, profile: bytes | None) -> Layers:
+def _layers(image: Image.Image) -> Layers:
+    if image.mode == "CMYK":
+        return cmyk_in_srgb(image, image.info.get("icc_profile")), None
     alpha = None
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
-        with_alpha = image if "A" in image.mode and image.mode != "PA" else image.convert("RGBA")
-        alpha = np.asarray(with_alpha.getchannel("A"))
-    mode = "L" if image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" else "RGB"
-    if image.mode != mode:
-        image = image.convert(mode)
-    transform = transform_to_srgb(profile, mode) if profile else None
-    if mode == "L":
-        grey = np.asarray(image)[..., None]
-        return grey_curve(transform)[grey] if transform else grey, alpha
-    if transform:
-        image = transform.apply(image)
-    return np.asarray(image.convert("RGB") if image.mode == "CMYK" else image), alpha
+        image = image if "A" in image.mode and image.mode != "PA" else image.convert("RGBA")
+        alpha = np.asarray(image.getchannel("A"))
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode))), alpha
 
 
-def _deep_layers(samples: np.ndarray, profile: bytes | None, clear_colour: object) -> Layers:
-    colour, alpha = samples, None
+def _deep_layers(samples: np.ndarray, clear_colour: object) -> Layers:
     if samples.shape[2] in (2, 4):
-        colour, alpha = samples[..., :-1], samples[..., -1]
-    elif clear_colour is not None:
-        alpha = (samples != np.array(clear_colour)).any(axis=2) * np.uint16(65535)
-    is_grey = colour.shape[2] == 1
-    transform = transform_to_srgb(profile, "L" if is_grey else "RGB") if profile else None
-    if transform and is_grey:
-        curve = np.interp(np.arange(65536) / 257, np.arange(256), grey_curve(transform))
-        colour = np.rint(curve * 257).astype(np.uint16)[colour]
-    elif transform:  # Pillow's colour management stops at 8 bits.
-        rounded = np.rint(colour / np.float32(257)).astype(np.uint8)
-        colour = np.asarray(transform.apply(Image.fromarray(rounded))) * np.uint16(257)
-    return colour, alpha
+        return samples[..., :-1], samples[..., -1]
+    if clear_colour is None:
+        return samples, None
+    return samples, (samples != np.array(clear_colour)).any(axis=2) * np.uint16(65535)
 
 
-def _upright(samples: np.ndarray, orientation: int) -> np.ndarray:
+def upright(samples: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF orientation."""
     if orientation > 4:
         samples = samples.swapaxes(0, 1)
     down = -1 if orientation in (3, 4, 7, 8) else 1

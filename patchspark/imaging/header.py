@@ -1,14 +1,15 @@
 """Opens an image file, and refuses from its header what must not be decoded."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image
 
 from patchspark.errors import InputError
+from patchspark.imaging.plugins import reader_of
+from patchspark.imaging.png import sound_png
 from patchspark.imaging.recognise import format_of
 
 MAX_PIXELS = 200_000_000
@@ -18,12 +19,6 @@ RAW_REASON = "a camera RAW file: develop it to JPEG or TIFF first"
 _LIMIT = f"the limit of {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE:,} pixels a side"
 _SENSOR_DATA = (32803, 34892)
 """The TIFF photometric interpretations "colour filter array" and "linear raw"."""
-
-# Pillow's own limit is lower than ours. Its warnings name no file, and its errors say the same.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-warnings.filterwarnings("ignore", module=r"PIL\.")
-# Editors leave megabytes of history in a PNG's XMP. The limit on all chunks together still holds.
-PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 class UnreadableImageError(InputError):
@@ -37,9 +32,7 @@ def explaining_failure() -> Iterator[None]:
         yield
     except (UnreadableImageError, MemoryError):
         raise
-    except Image.DecompressionBombError:
-        raise UnreadableImageError(f"the image is past {_LIMIT}") from None
-    except Image.UnidentifiedImageError:
+    except SyntaxError:
         raise UnreadableImageError("its header is damaged, or of an unsupported kind") from None
     except Exception as error:
         raise UnreadableImageError(" ".join(str(error).split()) or repr(error)) from error
@@ -61,8 +54,11 @@ def readable_format(content: bytes) -> str:
 
 def open_image(content: bytes, format: str) -> Image.Image:
     """Read the header alone, and refuse an image that is too large."""
-    image = _open_heif(content) if format == "HEIF" else _open_with_pillow(content, format)
+    content, profile = sound_png(content) if format == "PNG" else (content, None)
+    image = reader_of(format)(io.BytesIO(content))
     check_size(*image.size)
+    if profile:
+        image.info["icc_profile"] = profile
     return image
 
 
@@ -78,16 +74,6 @@ def orientation_of(image: Image.Image) -> int:
     except Exception:  # Viewers show a photo whose EXIF block is broken, and so do we.
         return 1
     return int(orientation) if orientation in (2, 3, 4, 5, 6, 7, 8) else 1
-
-
-def _open_with_pillow(content: bytes, format: str) -> Image.Image:
-    return Image.open(io.BytesIO(content), formats=[format])
-
-
-def _open_heif(content: bytes) -> Image.Image:
-    from pillow_heif import HeifImageFile
-
-    return HeifImageFile(io.BytesIO(content))
 
 
 def _is_raw_tiff(content: bytes) -> bool:

@@ -1,14 +1,11 @@
 import io
 import json
-import struct
-import zlib
 from contextlib import suppress
 
 import numpy as np
-import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import Image, ImageOps, PngImagePlugin
 
 from patchspark.imaging.decode import (
     Description,
@@ -19,59 +16,19 @@ from patchspark.imaging.decode import (
 )
 from patchspark.imaging.header import UnreadableImageError
 from patchspark.imaging.recognise import is_image
+from tests.imaging.files import (
+    RED_AND_BLUE_SWAPPED,
+    SRGB,
+    deep_png,
+    exif,
+    png,
+    reason_for_refusing,
+    saved,
+    tiff,
+)
 from tests.pictures import photo
 
-SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 DEEP = np.random.default_rng(0).integers(0, 65536, (5, 7, 4), dtype=np.uint16)
-
-
-def saved(image, format, **settings):
-    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
-    buffer = io.BytesIO()
-    if format == "HEIF":
-        pillow_heif.from_pillow(image).save(buffer, **settings)
-    else:
-        image.save(buffer, format, **settings)
-    return buffer.getvalue()
-
-
-def tiff(samples, **settings):
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, samples, **settings)
-    return buffer.getvalue()
-
-
-def png(width, height, depth, colour_type, rows=b"", clear=None):
-    def chunk(data):
-        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
-
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
-        + (b"" if clear is None else chunk(b"tRNS" + np.array(clear, ">u2").tobytes()))
-        + chunk(b"IDAT" + zlib.compress(rows))
-        + chunk(b"IEND")
-    )
-
-
-def deep_png(samples, clear=None):
-    height, width, channels = samples.shape
-    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
-    return png(width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[channels], rows, clear)
-
-
-def exif(orientation):
-    tags = Image.Exif()
-    tags[0x0112] = orientation
-    return tags.tobytes()
-
-
-def reason_for_refusing(content):
-    with pytest.raises(UnreadableImageError) as quick:
-        validate(content)
-    with pytest.raises(UnreadableImageError):
-        decode(content)
-    return str(quick.value)
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
@@ -182,8 +139,7 @@ def test_the_first_frame_is_read(format):
 
 @pytest.mark.parametrize("deep", [False, True])
 def test_a_profile_is_honoured(deep):
-    red_and_blue_swapped = SRGB.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ")
-    profile = red_and_blue_swapped.replace(b"....", b"bXYZ")
+    profile = RED_AND_BLUE_SWAPPED
     if deep:
         content = tiff(photo(2) * np.uint16(257), photometric="rgb", iccprofile=profile)
     else:

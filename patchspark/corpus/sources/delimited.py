@@ -1,6 +1,6 @@
 """CSV and TSV lists of URLs, as spreadsheets save them."""
 
-import csv
+import importlib.util
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -16,7 +16,17 @@ Record = tuple[str, dict[str, Any] | str]
 SAMPLE_ROWS = 1000
 """How many rows decide the delimiter, the header and the URL column."""
 
-csv.field_size_limit(2**31 - 1)
+
+def _own_csv() -> Any:
+    """The csv module's engine, loaded anew: its limit on a cell's length is shared by all users."""
+    spec: Any = importlib.util.find_spec("_csv")
+    engine = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(engine)
+    engine.field_size_limit(2**31 - 1)
+    return engine
+
+
+csv = _own_csv()
 
 _Row = tuple[int, list[str]]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
