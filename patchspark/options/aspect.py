@@ -30,6 +30,11 @@ class AspectNetwork(Options):
     """Which network is trained."""
 
     preset: str = option("dinov2", "the network", metavar="NAME", choices=tuple(PRESETS))
+    backbone: str = option(
+        "small",
+        "dinov2: its size; base, as in the built-in model, is more accurate and wants a GPU",
+        choices=("small", "base"),
+    )
     blocks: int = option(
         10,
         "dinov2: how many of its 12 blocks are kept; fewer are quicker",
@@ -50,8 +55,9 @@ class AspectNetwork(Options):
         changed = any(getattr(self, name) != getattr(AspectNetwork, name) for name in pooling)
         if changed and self.preset != "ms-vgg":
             raise InputError("--scales, --grid and --no-spatial-pooling need --preset ms-vgg")
-        if self.blocks != AspectNetwork.blocks and self.preset != "dinov2":
-            raise InputError("--blocks needs --preset dinov2")
+        for name in ("backbone", "blocks"):
+            if getattr(self, name) != getattr(AspectNetwork, name) and self.preset != "dinov2":
+                raise InputError(f"--{name} needs --preset dinov2")
         if self.from_scratch and self.preset == "dinov2":
             raise InputError("dinov2 adapts a pretrained backbone: drop --from-scratch")
 

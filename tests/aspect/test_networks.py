@@ -97,10 +97,13 @@ def test_the_dinov2_blocks_compute_what_timm_does():
     reference = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True, img_size=224)
     with torch.no_grad():
         expected = reference.eval().get_intermediate_layers(pixels, [2])[0]
-        torch.testing.assert_close(Dinov2([0, 4, 4])(pixels)[2][:, 1:], expected, atol=1e-3, rtol=0)
+        torch.testing.assert_close(
+            Dinov2("small", [0, 4, 4])(pixels)[2][:, 1:], expected, atol=1e-3, rtol=0
+        )
 
 
-def test_merging_the_adapters_keeps_what_they_learned():
+def test_merging_the_adapters_keeps_what_they_learned(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     torch.manual_seed(0)
     network, pixels = (
         build_network(AspectNetwork()),
@@ -111,7 +114,7 @@ def test_merging_the_adapters_keeps_what_they_learned():
         for weight in network.backbone.parameters():
             weight += 0.02 * torch.randn_like(weight)
         trained = network(pixels)
-    network.finalise()
+    network.finalise(torch.device("cpu"))
     assert (trained - untrained).abs().max() > 1e-2
     torch.testing.assert_close(network(pixels), trained, atol=1e-4, rtol=0)
 

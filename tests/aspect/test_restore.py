@@ -118,7 +118,6 @@ def test_float32_and_bfloat16_hardware_agree(astronaut):
     for precision in (torch.float32, torch.bfloat16):
         network = build_network(model.options)
         network.load_state_dict(model.weights)
-        network.finalise()
         network.place(torch.device("cpu"), precision)
         answers.append(network.estimate(square).log_ratio)
     assert answers[0] == pytest.approx(answers[1], abs=0.02)
@@ -133,7 +132,7 @@ def describe(folder, **changes):
     ("spoil", "cause"),
     [
         (shutil.rmtree, "there is no model at"),
-        (lambda folder: describe(folder, patchspark_aspect_format=3), "has format 3: upgrade"),
+        (lambda folder: describe(folder, patchspark_aspect_format=4), "has format 4: upgrade"),
         (lambda folder: describe(folder, network={"preset": "resnet18"}), "does not fit"),
         (lambda folder: (folder / "model.json").write_text("{"), "is damaged"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"\x80\x04."), "is damaged"),

@@ -37,7 +37,8 @@ def test_the_better_model_stays_and_a_loser_is_not_trained_again(library, monkey
     model = Model.load(folder)
     last_bias = [name for name in model.weights if name.endswith("bias")][-1]
     spoiled = replace(model, weights={**model.weights, last_bias: model.weights[last_bias] + 50})
-    (folder / WEIGHTS_FILE).write_bytes(spoiled.files()[WEIGHTS_FILE])
+    for name, content in spoiled.files().items():
+        (folder / name).write_bytes(content)
     (folder / "report.html").write_text("of the spoiled model")
     won = refresh(1)
     assert "spoiled" not in (folder / "report.html").read_text()

@@ -1,5 +1,6 @@
 """A trained model: `model.safetensors` with what was learned, and `model.json` describing it."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -22,10 +23,11 @@ from patchspark.options.aspect import AspectNetwork
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.marks import WEIGHTS_FILE
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION_FILE = "model.json"
 _TRAINED_ON = "trained_on"
 _FORMAT_1_BLOCKS = 8
+_FIRST_FORMAT_WITH_CHECKSUM = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,13 @@ class Model:
         description = json.loads((folder / DESCRIPTION_FILE).read_bytes())
         if (version := description["patchspark_aspect_format"]) > FORMAT:
             raise InputError(f"the model at {folder} has format {version}: upgrade patchspark")
-        weights = safetensors.torch.load((folder / WEIGHTS_FILE).read_bytes())
+        content = (folder / WEIGHTS_FILE).read_bytes()
+        is_checked = version >= _FIRST_FORMAT_WITH_CHECKSUM or "sha256" in description
+        if is_checked and description["sha256"] != _checksum(description, content):
+            raise ValueError("its two files do not match their checksum; copy both again")
+        weights = safetensors.torch.load(content)
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise ValueError("some of its weights are not finite numbers")
         trained_on = weights.pop(_TRAINED_ON).numpy()
         options = AspectNetwork(**description["network"])
         if version == 1 and options.preset == "dinov2":
@@ -72,15 +80,17 @@ class Model:
         return cls(options, weights, trained_on, calibration, description["training"])
 
     def files(self) -> dict[str, bytes]:
-        description = {
+        description: dict[str, Any] = {
             "patchspark_aspect_format": FORMAT,
             "network": asdict(self.options),
             "calibration": asdict(self.calibration),
             "training": self.training,
         }
         tensors = {**self.weights, _TRAINED_ON: torch.from_numpy(self.trained_on)}
+        content = safetensors.torch.save(tensors)
+        description["sha256"] = _checksum(description, content)
         return {
-            WEIGHTS_FILE: safetensors.torch.save(tensors),
+            WEIGHTS_FILE: content,
             DESCRIPTION_FILE: json.dumps(description, indent=2).encode() + b"\n",
         }
 
@@ -96,8 +106,7 @@ class Model:
                 f"{WEIGHTS_FILE} does not fit the network in {DESCRIPTION_FILE}:"
                 " keep the two files of one model together"
             ) from None
-        network.finalise()
-        network.place(default_device())
+        network.finalise(default_device())
         return network
 
     def prepare(self) -> RatioNetwork:
@@ -116,6 +125,12 @@ class Model:
 
     def has_trained_on(self, image_ids: Iterable[str]) -> np.ndarray:
         return np.isin(id_keys(image_ids), self.trained_on)
+
+
+def _checksum(description: Mapping[str, Any], weights: bytes) -> str:
+    """Of all that decides an answer."""
+    settings = json.dumps([description["network"], description["calibration"]], sort_keys=True)
+    return hashlib.sha256(settings.encode() + weights).hexdigest()
 
 
 def id_keys(image_ids: Iterable[str]) -> np.ndarray:

@@ -10,7 +10,7 @@ def build_network(options: AspectNetwork, *, blank: bool = False) -> RatioNetwor
     if options.preset == "dinov2":
         from patchspark.core.aspect.networks.stretch import StretchNetwork
 
-        return StretchNetwork(options.blocks)
+        return StretchNetwork(options.backbone, options.blocks)
     from patchspark.core.aspect.networks.paper import paper_network
 
     return paper_network(options, pretrained=not (blank or options.from_scratch))
