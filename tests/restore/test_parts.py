@@ -12,9 +12,9 @@ from patchspark.core.restore.anchors import nearest_anchor
 from patchspark.core.restore.clipping import surviving_variance, unclip_mean, unclip_samples
 from patchspark.core.restore.groups import Grouping, refine
 from patchspark.core.restore.mixture import WIDTH, Mixture
-from patchspark.core.restore.patches import Canvas, all_patches
 from patchspark.core.restore.sums import ClusterSums
 from patchspark.core.restore.windows import windows_for
+from patchspark.imaging.canvas import Canvas, all_patches
 from patchspark.imaging.layout import covering, grid
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from patchspark.core.restore.arrays import Floats, Indices
+from patchspark.core.restore.planes import Floats, Indices
 
 _BLOCK_ROWS = 128  # keeps a block of scores in the second-level cache
 _ITERATIONS = 8

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from patchspark.core.restore.anchors import find_anchors, nearest_anchor
-from patchspark.core.restore.arrays import Floats, Indices
+from patchspark.core.restore.planes import Floats, Indices
 from patchspark.core.restore.resampling import back_project, consistent_enlargement, resize
 from patchspark.core.restore.sums import ClusterSums
 from patchspark.core.restore.windows import windows_for

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import erfcx, ndtr
 
-from patchspark.core.restore.arrays import Floats
+from patchspark.core.restore.planes import Floats
 
 _LEVELS = np.linspace(0, 1, 1024)
 

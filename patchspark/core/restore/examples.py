@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from patchspark.core.restore.arrays import Floats
+from patchspark.core.restore.planes import Floats
 from patchspark.corpus.reader import ImageRecord
 from patchspark.imaging.decode import read_picture, to_float
 from patchspark.imaging.resize import resize

@@ -9,8 +9,8 @@ from itertools import product
 
 import numpy as np
 
-from patchspark.core.restore.arrays import Floats, Indices
-from patchspark.core.restore.patches import Canvas, all_patches
+from patchspark.core.restore.planes import Floats, Indices
+from patchspark.imaging.canvas import Canvas, all_patches
 from patchspark.imaging.layout import covering, grid
 from patchspark.jit import allocating_kernel
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from patchspark.core.restore.arrays import Floats
 from patchspark.core.restore.cascade import Cascade
 from patchspark.core.restore.examples import SMALLEST_SIDE, generator_for, views
 from patchspark.core.restore.mixture import Mixture, Sorter, draw_patches
+from patchspark.core.restore.planes import Floats
 from patchspark.core.restore.resampling import luma
 from patchspark.core.restore.sums import ClusterSums
 from patchspark.corpus.reader import ImageRecord

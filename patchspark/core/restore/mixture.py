@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from patchspark.core.restore.arrays import Floats, Indices
-from patchspark.core.restore.patches import Canvas, all_patches, without_colour
+from patchspark.core.restore.planes import Floats, Indices
 from patchspark.core.restore.sums import ClusterSums, members_by_label
+from patchspark.imaging.canvas import Canvas, all_patches
 from patchspark.imaging.layout import covering, grid
 
 SIDE = 8
@@ -151,3 +151,11 @@ def draw_patches(image: Floats, most: int, rng: np.random.Generator) -> Floats:
         rng.choice(places, min(most, places), replace=False), patches.shape[1]
     )
     return without_colour(patches[rows, columns].reshape(-1, WIDTH), 3)
+
+
+def without_colour(patches: Floats, channels: int) -> Floats:
+    """Subtract from each flattened patch its own mean colour."""
+    pixels = patches.shape[1] // channels
+    spread = np.tile(np.eye(channels, dtype=np.float32), pixels)
+    centred: Floats = patches - (patches @ spread.T / pixels) @ spread
+    return centred

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dctn
 
-from patchspark.core.restore.arrays import Floats
 from patchspark.core.restore.clipping import is_clipped, surviving_variance
+from patchspark.core.restore.planes import Floats
 from patchspark.imaging.decode import LUMA_WEIGHTS, to_float
 from patchspark.imaging.layout import grid
 

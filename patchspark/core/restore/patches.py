@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from patchspark.core.restore.arrays import Floats, Indices
+from patchspark.core.restore.planes import Floats, Indices
 from patchspark.jit import allocating_kernel
 
 

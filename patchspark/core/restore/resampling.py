@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from patchspark.core.restore.arrays import Floats
+from patchspark.core.restore.planes import Floats
 from patchspark.imaging.decode import LUMA_WEIGHTS
 
 

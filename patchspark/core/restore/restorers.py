@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from patchspark.core.restore.arrays import Floats
 from patchspark.core.restore.cascade import Cascade
 from patchspark.core.restore.clipping import is_clipped, unclip_mean, unclip_samples
 from patchspark.core.restore.groups import Grouping, refine
 from patchspark.core.restore.mixture import SIDE, Mixture
 from patchspark.core.restore.noise import estimate_noise
+from patchspark.core.restore.planes import Floats
 from patchspark.core.restore.resampling import bicubic, consistent_enlargement, luma
 from patchspark.core.restore.tiles import Tiling, in_tiles
 from patchspark.errors import InputError

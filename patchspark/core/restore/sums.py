@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from patchspark.core.restore.arrays import Floats, Indices
+from patchspark.core.restore.planes import Floats, Indices
 
 # Rows are rounded to 16-bit fixed point, 32 times finer than an 8-bit pixel, with a range of +-4.
 # Their products then add up exactly, so a prior does not depend on how the corpus was partitioned.

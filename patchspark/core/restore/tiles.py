@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from patchspark.core.restore.arrays import Floats
+from patchspark.core.restore.planes import Floats
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.imaging.decode import to_float
 from patchspark.imaging.layout import spans

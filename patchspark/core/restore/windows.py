@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.fft import dct
 
-from patchspark.core.restore.arrays import Floats, Indices
+from patchspark.core.restore.planes import Floats, Indices
 from patchspark.jit import allocating_kernel
 
 _SPAN = 3  # a window's side, in pixels of the small image
