@@ -7,11 +7,11 @@ import numpy as np
 
 from patchspark.core.aspect import views
 from patchspark.core.aspect.posterior import Prediction
-from patchspark.core.aspect.resave import has_several_frames, reshape, stretched_size
 from patchspark.errors import InputError
 from patchspark.imaging.encode import encode
 from patchspark.imaging.header import UnreadableImageError, explaining_failure
 from patchspark.imaging.inputs import InputImage
+from patchspark.imaging.resave import has_several_frames, reshape, stretched_size
 from patchspark.imaging.resize import resize
 from patchspark.storage.location import Location
 

@@ -5,9 +5,9 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image
 
-from patchspark.core.aspect.resave import reshape
 from patchspark.imaging.decode import decode, to_float
 from patchspark.imaging.encode import encode
+from patchspark.imaging.resave import reshape
 from patchspark.imaging.resize import resize
 from tests.pictures import photo
 

@@ -6,8 +6,9 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageCms, IptcImagePlugin, PngImagePlugin
 
-from patchspark.core.aspect.resave import has_several_frames, reshape, stretched_size
 from patchspark.imaging.decode import decode, to_float
+from patchspark.imaging.density import pixel_ratio
+from patchspark.imaging.resave import has_several_frames, png_like, reshape, stretched_size
 from tests.pictures import photo
 
 pillow_heif.register_heif_opener()
@@ -128,3 +129,69 @@ def test_a_sixteen_bit_colour_png_keeps_every_sample(shared_data, name):
     assert np.array_equal(decode(reshape(content, 1)), decode(content))
     wide = Image.open(io.BytesIO(reshape(content, 2)))
     assert (wide.size, wide.info["gamma"]) == ((64, 32), 1)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "BMP"])
+def test_uneven_pixels_are_read_and_become_square(square, format):
+    content = saved(square, format, dpi=(100, 200))
+    assert pixel_ratio(content) == pytest.approx(2, rel=0.001)
+    result = Image.open(io.BytesIO(reshape(content, 2)))
+    assert result.info["dpi"] == pytest.approx((200, 200), rel=0.001)
+
+
+@pytest.mark.parametrize(("orientation", "ratio"), [(1, 2), (6, 0.5)])
+def test_a_density_in_the_exif_block_turns_with_the_picture(square, exif, orientation, ratio):
+    tags = ExifTags.Base
+    exif.update({tags.XResolution: 100, tags.YResolution: 200, tags.Orientation: orientation})
+    content = saved(square, "JPEG", exif=exif)
+    assert pixel_ratio(content) == ratio
+    assert pixel_ratio(reshape(content, ratio)) == 1
+
+
+def test_a_density_with_no_unit_counts_and_a_senseless_one_does_not(square):
+    content = saved(square, "JPEG")
+    assert pixel_ratio(content[:13] + b"\0\0\x03\0\x04" + content[18:]) == 4 / 3
+    assert pixel_ratio(content[:13] + b"\1\0\x48\0\x01" + content[18:]) == 1
+    assert pixel_ratio(content[:13] + b"\1\0\0\0\0" + content[18:]) == 1
+
+
+CLIP = b"\0\0\0\x18ftypmp42" + bytes(range(256)) + b"\xff\xd9 more of the clip"
+
+
+@pytest.mark.parametrize(
+    ("format", "xmp", "tail"),
+    [
+        ("JPEG", b'<x GCamera:MicroVideoOffset="%d"/>' % len(CLIP), CLIP),
+        ("JPEG", b"<Container:Directory/>", saved(Image.new("L", (8, 8)), "JPEG") + CLIP),
+        ("JPEG", b"", b"\0\0\x30\x0a\x10\0\0\0MotionPhoto_Data" + CLIP + b"SEFT"),
+        ("HEIF", b'<x GCamera:MotionPhoto="1"/>', (len(CLIP) + 8).to_bytes(4) + b"mpvd" + CLIP),
+    ],
+    ids=["micro video", "with a gain map", "samsung", "heic"],
+)
+def test_a_motion_photo_keeps_its_clip(square, format, xmp, tail):
+    still = saved(square, format, xmp=xmp, progressive=True)
+    assert reshape(still + tail, 1.5) == reshape(still, 1.5) + tail
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF"])
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+def test_a_png_of_a_sideways_photo_is_upright_and_prints_at_the_same_size(exif, format, depth):
+    exif[ExifTags.Base.Orientation] = 6
+    settings = {"exif": exif.tobytes(), "dpi": (100, 200), "icc_profile": PROFILE}
+    original = saved(Image.fromarray(photo(0, 20, 30)), format, **settings)
+    samples = np.random.default_rng(0).integers(np.iinfo(depth).max, size=(60, 40, 3), dtype=depth)
+    content = png_like(original, samples, keep_profile=True)
+    assert np.array_equal(decode(content), samples)
+    result = Image.open(io.BytesIO(content))
+    assert result.info["dpi"] == pytest.approx((400, 200), rel=0.001)
+    assert (result.info["icc_profile"], result.getexif()[ExifTags.Base.Make]) == (
+        PROFILE,
+        "Pinhole",
+    )
+
+
+def test_a_png_of_a_jpeg_keeps_its_words_but_not_its_turn(square):
+    original = saved(square, "JPEG", xmp=b'<x tiff:Orientation="6"/>', comment="été")
+    result = Image.open(io.BytesIO(png_like(original, decode(original), keep_profile=False)))
+    assert (result.info["xmp"], result.text["Comment"]) == (b'<x tiff:Orientation="1"/>', "été")
+    assert "dpi" not in result.info
