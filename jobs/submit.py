@@ -3,8 +3,9 @@
 import sys
 
 from patchspark.cli.main import main
-from patchspark.engines.submitted import separate_messages
+from patchspark.engines.submitted import submitted_driver
 
 if __name__ == "__main__":
-    separate_messages()
-    sys.exit(main())
+    with submitted_driver():
+        status = main()
+    sys.exit(status)

@@ -20,6 +20,12 @@ def _configure_pack(parser: Parser) -> None:
         help="also pack this extra's libraries",
     )
     parser.add_keyword(
+        "--without",
+        action="append",
+        metavar="GLOB",
+        help="leave out libraries that the executors have already, such as 'nvidia-*'",
+    )
+    parser.add_keyword(
         "--python", metavar="PATH", help="Python on the executors (default: python3.N, as here)"
     )
 

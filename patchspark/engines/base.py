@@ -1,7 +1,7 @@
 """What every engine offers."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from patchspark.progress import Advance
 from patchspark.storage.location import Location
@@ -11,6 +11,9 @@ Result = TypeVar("Result")
 
 Task = Callable[[Part, Advance], Result]
 """Works through one part, reporting progress. It is pickled, and may be run more than once."""
+
+Step = Callable[[list[Any]], Iterable[tuple[int, Any]]]
+"""Takes all the values that share a key, in any order, and yields keys with values."""
 
 
 @runtime_checkable

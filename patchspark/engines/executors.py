@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 
+from patchspark.engines.jobs import job_group
 from patchspark.engines.packing import package_files
 from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.location import Location
@@ -24,7 +24,7 @@ _CACHE_LOCATORS = (
     "InTreeCacheLocator,UserWideCacheLocator,IPythonCacheLocator,ZipCacheLocator"
 )
 
-Mark = tuple[int, int] | None
+Stamp = tuple[int, int] | None
 """A path's size and time of change, or None if it is not there."""
 
 
@@ -40,10 +40,12 @@ def prepare_executors(context: SparkContext) -> None:
         return sys.executable, [name for name in names if not find_spec(name)]
 
     try:
-        python, absent = context.parallelize([_NEEDED], 1).map(missing).collect()[0]
-    except Py4JJavaError as error:
-        cause = error.java_exception.getMessage().partition("\n\tat ")[0]
-        raise PatchsparkError(f"the executors cannot run {context.pythonExec}: {cause}") from None
+        with job_group(context) as submit:
+            ((python, absent),) = submit(
+                context.parallelize([_NEEDED], 1).map(missing).collect
+            ).result()
+    except PatchsparkError as error:
+        raise PatchsparkError(f"the executors cannot run {context.pythonExec}. {error}") from None
     if absent:
         raise missing_dependency(", ".join(absent), python)
 
@@ -74,12 +76,13 @@ def require_visible(context: SparkContext, locations: Iterable[Location]) -> Non
         return
     with ExitStack() as cleanup:
         witnesses = [_witness(location, cleanup) for location in local]
-        expected = _marks(witnesses)
+        expected = _stamps(witnesses)
         # Spark deals the first tasks out among all its executors.
         tasks = context.defaultParallelism
-        seen = context.parallelize(range(tasks), tasks).map(lambda _: _marks(witnesses)).collect()
-    for path, mark, *marks in zip(local, expected, *seen, strict=True):
-        if set(marks) != {mark}:
+        looks = context.parallelize(range(tasks), tasks).map(lambda _: _stamps(witnesses))
+        seen = cleanup.enter_context(job_group(context))(looks.collect).result()
+    for path, stamp, *stamps in zip(local, expected, *seen, strict=True):
+        if set(stamps) != {stamp}:
             raise InputError(
                 f"{path} is on the driver's disk, which the executors do not share:"
                 " use an hdfs:// URI, or a folder that every machine mounts at the same path"
@@ -100,6 +103,6 @@ def _witness(location: Location, cleanup: ExitStack) -> Path:
     return token
 
 
-def _marks(paths: list[Path]) -> list[Mark]:
+def _stamps(paths: list[Path]) -> list[Stamp]:
     found = (path.stat() if os.path.exists(path) else None for path in paths)
     return [(status.st_size, int(status.st_mtime)) if status else None for status in found]

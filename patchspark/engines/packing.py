@@ -1,5 +1,10 @@
-"""Packs the package and its installed dependencies into one archive for `--archives`."""
+"""Packs the package and its installed dependencies into one archive for `--archives`.
 
+venv-pack would take a whole environment, with a PySpark that may clash with the cluster's, and
+refuses one that has an editable install.
+"""
+
+import fnmatch
 import io
 import shlex
 import sys
@@ -25,6 +30,13 @@ packed="$(cd "$(dirname "$0")/.." && pwd)/site-packages"
 export PYTHONPATH="$packed${{PYTHONPATH:+:$PYTHONPATH}}" PYTHONNOUSERSITE=1
 exec {python} "$@"
 """
+_SITE_CUSTOMIZE = """\
+# Python reads no .pth files on PYTHONPATH, and setuptools supplies distutils through one.
+import os
+import site
+
+site.addsitedir(os.path.dirname(__file__))
+"""
 
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -35,8 +47,13 @@ def package_files() -> dict[str, Path]:
     return {path.relative_to(_PACKAGE).as_posix(): path for path in files}
 
 
-def dependencies(extras: Collection[str]) -> list[metadata.Distribution]:
-    """What patchspark needs with these extras, at the versions that are installed here."""
+def dependencies(
+    extras: Collection[str], without: Collection[str] = ()
+) -> list[metadata.Distribution]:
+    """What patchspark needs with these extras, at the versions that are installed here.
+
+    `without` has patterns for the names of libraries to leave out.
+    """
     found: dict[str, metadata.Distribution] = {}
     pending = [("patchspark", extra) for extra in ("", *extras)]
     visited = set(pending)
@@ -50,7 +67,12 @@ def dependencies(extras: Collection[str]) -> list[metadata.Distribution]:
                 new = {(wanted, more) for more in ("", *required.extras)} - visited
                 visited |= new
                 pending += new
-    return [found[name] for name in sorted(found) if name != "patchspark"]
+    left_out = {"patchspark"}
+    for pattern in without:
+        if not (matching := fnmatch.filter(found, canonicalize_name(pattern))):
+            raise InputError(f"--without {pattern} matches none of {', '.join(sorted(found))}")
+        left_out.update(matching)
+    return [found[name] for name in sorted(found.keys() - left_out)]
 
 
 def _installed(name: str) -> metadata.Distribution:
@@ -75,14 +97,18 @@ def write_environment(
         for file in library.files or []:
             if file.parts[0] != ".." and (path := Path(file.locate())).is_file():
                 files[file.as_posix()] = path
-    launcher = _LAUNCHER.format(python=shlex.quote(python)).encode()
-    entry = tarfile.TarInfo("bin/python")
-    entry.size, entry.mode = len(launcher), 0o755
+    scripts = {
+        "bin/python": _LAUNCHER.format(python=shlex.quote(python)).encode(),
+        "site-packages/sitecustomize.py": _SITE_CUSTOMIZE.encode(),
+    }
     with (
         tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1, dereference=True) as archive,
         track("Packing", len(files), "files") as advance,
     ):
-        archive.addfile(entry, io.BytesIO(launcher))
+        for name, script in scripts.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(script), 0o755
+            archive.addfile(entry, io.BytesIO(script))
         for name, path in sorted(files.items()):
             archive.add(path, f"site-packages/{name}", filter=_readable)
             advance(1)

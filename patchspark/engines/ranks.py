@@ -7,13 +7,17 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
-from typing import Any
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import as_completed
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from patchspark.engines.base import Engine
+from patchspark.engines.watchdog import in_background
 from patchspark.errors import PatchsparkError
+
+logger = logging.getLogger("patchspark.engines.ranks")  # In a rank, this module is __main__.
 
 RankFunction = Callable[[int], None]
 """Takes the number of cores that it may use. `RANK` and `WORLD_SIZE` tell it who it is."""
@@ -21,134 +25,110 @@ RankFunction = Callable[[int], None]
 STORE_VARIABLE = "PATCHSPARK_RANKS_STORE"
 """For ranks on one machine, names the file through which they find each other."""
 
-_FAILED = "training failed: the ranks' messages above give the cause"
+Process = subprocess.Popen[bytes]
 
 
 def run_ranks(engine: Engine, function: RankFunction, ranks: int) -> None:
-    """On Spark, under `TorchDistributor`; on threads, in this process or under `torchrun`."""
+    """On a cluster, each rank is a task's child. Otherwise they run on this machine."""
     cores = max(1, engine.workers // ranks)
-    if session := getattr(engine, "session", None):
-        _run_on_spark(session, function, ranks, cores)
-    elif ranks == 1:
-        function(cores)
-    else:
-        _run_here(function, ranks, cores)
+    if engine.name == "spark":
+        from patchspark.engines.spark import SparkEngine
+        from patchspark.engines.spark_ranks import run_on_executors
 
-
-def _run_on_spark(session: Any, function: RankFunction, ranks: int, cores: int) -> None:
-    from py4j.protocol import Py4JJavaError
-    from pyspark.errors import PySparkException
-    from pyspark.ml.torch.distributor import TorchDistributor
-
-    master = session.sparkContext.master
-    local = master == "local" or master.startswith("local[")
-    if not local:
-        cores = int(session.conf.get("spark.task.cpus", "1"))
-    gpus = session.conf.get(f"spark.{'driver' if local else 'task'}.resource.gpu.amount", "0")
-
-    # Nested, so that it is pickled by value and runs before patchspark can be imported.
-    def start(search_path: list[str], pickled: bytes) -> None:
-        sys.path.extend(search_path)
-        from patchspark.engines.ranks import _enter_rank
-
-        _enter_rank(pickled)
-
-    def launch_locally(settings: dict[str, Any], script: str) -> None:
-        usual = TorchDistributor._create_torchrun_command(settings, script)
-        place = usual.index("--standalone")
-        with _private_rendezvous() as private:
-            TorchDistributor._execute_command([*usual[:place], *private, *usual[place + 1 :]])
-
-    distributor = TorchDistributor(ranks, local_mode=local, use_gpu=float(gpus) > 0)
-    arguments = _SearchPath(not local), pickle.dumps((function, cores))
-    try:
-        with _rank_environment(cores):
-            if local:  # Through the hook by which Spark's own DeepSpeed launcher does the same.
-                distributor._run(start, launch_locally, *arguments)
-            else:
-                distributor.run(start, *arguments)
-    except (RuntimeError, Py4JJavaError, PySparkException) as error:
-        raise PatchsparkError(f"{_FAILED} ({str(error).strip().splitlines()[0]})") from error
-
-
-class _SearchPath:
-    """Unpickles as the `sys.path` of the process that starts the rank.
-
-    `--py-files` are on the path of a Spark task but not of the rank that the task starts. On a
-    cluster this object is pickled twice, by the driver and then by the task, whose path is wanted.
-    """
-
-    def __init__(self, through_task: bool) -> None:
-        self._through_task = through_task
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (_SearchPath, (False,)) if self._through_task else (list, (sys.path,))
+        if isinstance(engine, SparkEngine) and not engine.is_local:
+            return run_on_executors(engine, function, ranks)
+    if ranks == 1:
+        return function(cores)
+    return _run_here(function, ranks, cores)
 
 
 def _run_here(function: RankFunction, ranks: int, cores: int) -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        _rank_environment(cores),
-        _private_rendezvous() as private,
-    ):
-        job = Path(folder, "job.pickle")
-        job.write_bytes(pickle.dumps((function, cores)))
-        torchrun = ["-m", "torch.distributed.run", *private, f"--nproc-per-node={ranks}"]
-        with subprocess.Popen([sys.executable, *torchrun, "-m", __name__, job], stdout=2) as child:
-            try:
-                if child.wait():
-                    raise PatchsparkError(_FAILED)
-            finally:
-                # Unlike a kill, this lets torchrun take its ranks down with it.
-                child.terminate()
-
-
-@contextmanager
-def _private_rendezvous() -> Iterator[list[str]]:
-    """torchrun's options for ranks on this machine that no other machine can reach.
-
-    With `--standalone` it would listen on every interface, and ask nobody who they are.
-    """
+    """The ranks meet in a file and talk over loopback, so no other machine can reach them."""
     loopback = socket.if_indextoname(1)
-    with tempfile.TemporaryDirectory() as folder:
-        variables = {
-            STORE_VARIABLE: f"{folder}/ranks",
-            "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        shared = {
+            STORE_VARIABLE: f"{folder}/store",
             "GLOO_SOCKET_IFNAME": loopback,
             "NCCL_SOCKET_IFNAME": loopback,
+            "WORLD_SIZE": ranks,
+            "LOCAL_WORLD_SIZE": ranks,
         }
-        with _environment_defaults(variables):
-            yield [
-                "--rdzv-backend=c10d",
-                "--rdzv-conf=store_type=file",
-                f"--rdzv-endpoint={folder}/torchrun",
-                "--local-addr=127.0.0.1",
-            ]
-
-
-def _rank_environment(cores: int) -> AbstractContextManager[None]:
-    """Without these, torchrun warns of its own thread count and holds back the ranks' messages."""
-    return _environment_defaults({"OMP_NUM_THREADS": str(cores), "PYTHONUNBUFFERED": "1"})
+        followers = {}
+        for rank in range(ranks):
+            variables = shared | {"RANK": rank, "LOCAL_RANK": rank}
+            process = stack.enter_context(rank_process(function, cores, variables))
+            followers[in_background(partial(follow, process, relay))] = rank
+        for follower in as_completed(followers):
+            if cause := follower.result():
+                raise rank_failure(followers[follower], cause)
 
 
 @contextmanager
-def _environment_defaults(wanted: dict[str, str]) -> Iterator[None]:
-    added = {name: value for name, value in wanted.items() if name not in os.environ}
-    os.environ.update(added)
+def rank_process(
+    function: RankFunction, cores: int, variables: Mapping[str, object]
+) -> Iterator[Process]:
+    """A rank that imports what this process can, and outlives neither it nor the block."""
+    environment = {"OMP_NUM_THREADS": cores, **os.environ, **variables}
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    process = subprocess.Popen(
+        [sys.executable, "-u", "-m", __name__],
+        env={name: str(value) for name, value in environment.items()},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,  # Ctrl-C is this process's to handle.
+    )
+    assert process.stdin
     try:
-        yield
+        with suppress(BrokenPipeError):  # It has failed already, and `follow` will say why.
+            pickle.dump((function, cores), process.stdin)
+            process.stdin.flush()
+        yield process
     finally:
-        for name in added:
-            del os.environ[name]
+        process.kill()
+        process.wait()
+        with suppress(BrokenPipeError):
+            process.stdin.close()
 
 
-def _enter_rank(pickled: bytes) -> None:
-    logger = logging.getLogger("patchspark")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(logging.StreamHandler())
-    function, cores = pickle.loads(pickled)
-    function(cores)
+def follow(process: Process, show: Callable[[str], None]) -> str | None:
+    """Show each line that a rank prints. When it ends, give the cause if it failed."""
+    assert process.stdout
+    last = "it printed nothing"
+    with process.stdout as lines:
+        for line in lines:
+            if text := line.decode(errors="replace").rstrip():
+                show(last := text)
+    if (status := process.wait()) < 0:
+        return f"it was ended by signal {-status}, perhaps for want of memory"
+    return last if status else None
+
+
+def relay(line: str) -> None:
+    logger.info("%s", line)
+
+
+def rank_failure(rank: int, cause: str) -> PatchsparkError:
+    return PatchsparkError(f"training failed in rank {rank}: {cause}")
+
+
+def _be_a_rank() -> None:
+    def end_with_parent() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("patchspark").setLevel(logging.INFO)
+    try:
+        function, cores = pickle.load(sys.stdin.buffer)
+        in_background(end_with_parent)
+        function(cores)
+    except Exception as error:
+        if not isinstance(error, PatchsparkError | OSError):
+            traceback.print_exc()
+        print(" ".join(f"{type(error).__name__}: {error}".split()))
+        os._exit(1)  # At once, so that the cause is the last line.
 
 
 if __name__ == "__main__":
-    _enter_rank(Path(sys.argv[1]).read_bytes())
+    _be_a_rank()

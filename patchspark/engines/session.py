@@ -1,17 +1,21 @@
 """Starts a Spark session, or joins the one that is there."""
 
+import logging
 import os
 import re
+import signal
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pyspark import SparkContext
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
+from patchspark.engines.jobs import java_cause, unless_spark_has_gone
 from patchspark.errors import InputError, PatchsparkError
 from patchspark.options.engine import EngineOptions
 
@@ -55,33 +59,81 @@ def spark_session(options: EngineOptions, *, submitted: bool) -> Iterator[SparkS
     if running := SparkSession.getActiveSession():
         yield running
         return
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pyspark")  # About pandas, which we do not use.
-        session = _join_submitted() if submitted else _launch(options)
-    try:
-        yield session
-    finally:
-        session.stop()
+    with _py4j_failures_explained():
+        context = _join_submitted() if submitted else _launch(options)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", module="pyspark")  # About pandas, unused here.
+                session = SparkSession.Builder().getOrCreate()
+            yield session
+        finally:
+            with unless_spark_has_gone(), warnings.catch_warnings(action="ignore"):
+                (SparkSession.getActiveSession() or context).stop()
 
 
-def _join_submitted() -> SparkSession:
+def _join_submitted() -> SparkContext:
     """Every setting is spark-submit's. Only local workers get a default: the driver's Python."""
-    session = SparkSession.Builder().getOrCreate()
-    if is_local(session.sparkContext) and "PYSPARK_PYTHON" not in os.environ:
-        session.sparkContext.pythonExec = sys.executable
-    return session
+    context = _start_context({})
+    if is_local(context) and "PYSPARK_PYTHON" not in os.environ:
+        context.pythonExec = sys.executable
+    return context
 
 
-def _launch(options: EngineOptions) -> SparkSession:
+def _launch(options: EngineOptions) -> SparkContext:
     master = options.master or f"local[{options.cores}]"
-    builder = SparkSession.Builder().appName("patchspark").master(master)
-    builder = builder.config("spark.ui.showConsoleProgress", "false")
+    settings = {
+        "spark.app.name": "patchspark",
+        "spark.master": master,
+        "spark.ui.showConsoleProgress": "false",
+    }
     if not master.startswith("local"):
-        return builder.getOrCreate()
+        return _start_context(settings)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     with _children_silenced():
-        return builder.config(map=dict(_LOCAL_SETTINGS)).getOrCreate()
+        return _start_context(settings | _LOCAL_SETTINGS)
+
+
+def _start_context(settings: dict[str, str]) -> SparkContext:
+    """Without PySpark's handler for Ctrl-C, which calls the JVM in the middle of another call."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        return SparkContext.getOrCreate(SparkConf().setAll(list(settings.items())))
+    except Py4JJavaError as error:
+        raise PatchsparkError(f"Spark did not start: {java_cause(error)}") from None
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
+
+
+@contextmanager
+def _py4j_failures_explained() -> Iterator[None]:
+    """py4j logs a traceback for each call that is cut short, besides raising an error."""
+
+    def is_not_py4js(record: logging.LogRecord) -> bool:
+        return os.path.basename(os.path.dirname(record.pathname)) != "py4j"
+
+    loggers = [logging.getLogger(name) for name in (None, "py4j.java_gateway", "py4j.clientserver")]
+    for logger in loggers:
+        logger.addFilter(is_not_py4js)
+    try:
+        yield
+    except Exception as error:
+        if _follows_interrupt(error):
+            raise KeyboardInterrupt from None
+        if isinstance(error, Py4JError) and not isinstance(error, Py4JJavaError):
+            raise PatchsparkError(f"Spark's JVM stopped answering: {error}") from error
+        raise
+    finally:
+        for logger in loggers:
+            logger.removeFilter(is_not_py4js)
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """Whether it arose while PySpark was tidying up after a Ctrl-C."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 @contextmanager

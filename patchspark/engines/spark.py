@@ -4,23 +4,21 @@ Only descriptions of the work pass through the JVM. Each task reads its own Parq
 with the shared reader, so image bytes never touch the Java heap or the driver.
 """
 
-import json
 import math
 import os
 import re
-import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Generic
 
-from pyspark import RDD, AccumulatorParam, SparkContext, TaskContext, inheritable_thread_target
+from pyspark import RDD, AccumulatorParam, Broadcast, SparkContext, TaskContext
 from pyspark.sql import SparkSession
 from threadpoolctl import threadpool_limits
 
-from patchspark import errors
-from patchspark.engines.base import Part, Result, Task, one_ahead
+from patchspark.engines.base import Part, Result, Step, Task, one_ahead
 from patchspark.engines.executors import missing_dependency, prepare_executors, require_visible
+from patchspark.engines.jobs import Submit, explaining_to_driver, job_group, unless_spark_has_gone
 from patchspark.engines.session import is_local, refuse_connect
 from patchspark.progress import Advance
 from patchspark.storage.location import Location
@@ -28,7 +26,9 @@ from patchspark.storage.location import Location
 _FAN_IN = 16
 """The most results that one task, or the driver, merges."""
 
-_EXPLAINED = re.compile(r"patchspark-error (\[.*\])$", re.MULTILINE)
+_DYNAMIC_EXECUTORS = 32
+"""How many executors to make work for at first, where Spark adds them as tasks wait."""
+
 _NOT_INSTALLED = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", re.MULTILINE)
 
 
@@ -39,25 +39,31 @@ class SparkEngine:
         refuse_connect(session)
         self.session = session
         self._context = session.sparkContext
-        self._local = is_local(self._context)
-        if not self._local:
+        self._settings = dict(self._context.getConf().getAll())
+        self.is_local = is_local(self._context)
+        self.is_dynamic = self.setting("dynamicAllocation.enabled").lower() == "true"
+        if not self.is_local:
             prepare_executors(self._context)
+
+    def setting(self, name: str, default: object = "") -> str:
+        """The application's `spark.NAME`."""
+        return self._settings.get(f"spark.{name}", str(default))
 
     @property
     def workers(self) -> int:
         """On a cluster this counts executors that were asked for and have not joined yet."""
-
-        def setting(name: str, default: str) -> int:
-            return int(settings.get(f"spark.{name}", default))
-
-        settings, cores = self._context.getConf(), self._context.defaultParallelism
-        if not self._local:
-            asked = setting("executor.instances", "0") * setting("executor.cores", "1")
-            cores = max(cores, asked, setting("cores.max", "0"))
-        return max(1, int(cores // float(settings.get("spark.task.cpus", "1"))))
+        cores = self._context.defaultParallelism
+        if not self.is_local:
+            executors = int(self.setting("executor.instances", 0))
+            if self.is_dynamic:
+                most = int(self.setting("dynamicAllocation.maxExecutors", _DYNAMIC_EXECUTORS))
+                executors = max(executors, min(most, _DYNAMIC_EXECUTORS))
+            asked = executors * int(self.setting("executor.cores", 1))
+            cores = max(cores, asked, int(self.setting("cores.max", 0)))
+        return max(1, int(cores // float(self.setting("task.cpus", 1))))
 
     def require_shared(self, locations: Iterable[Location]) -> None:
-        if not self._local:
+        if not self.is_local:
             require_visible(self._context, locations)
 
     def map(
@@ -65,8 +71,8 @@ class SparkEngine:
     ) -> list[Result]:
         if not parts:
             return []
-        with self._sent(task, advance) as sent:
-            return sent.results(parts).collect()
+        with self._sent(task, advance) as (sent, submit):
+            return submit(lambda: sent.results(parts).collect()).result()
 
     def reduce(
         self,
@@ -75,8 +81,8 @@ class SparkEngine:
         merge: Callable[[Result, Result], Result],
         advance: Advance,
     ) -> Result:
-        with self._sent(task, advance) as sent:
-            return sent.reduce(parts, merge)
+        (result,) = self.reduce_batches(task, [parts], merge, advance)
+        return result
 
     def reduce_batches(
         self,
@@ -86,41 +92,56 @@ class SparkEngine:
         advance: Advance,
     ) -> Generator[Result, None, None]:
         """A job for each batch. Spark gives the cores that one job leaves idle to the next."""
-        tag = f"patchspark-{uuid.uuid4().hex}"
-        with self._sent(task, advance) as sent, ThreadPoolExecutor(2) as pool:
+        with self._sent(task, advance) as (sent, submit):
+            for job in one_ahead(submit(partial(sent.reduce, parts, merge)) for parts in batches):
+                yield job.result()
 
-            def run(parts: Sequence[Part]) -> Result:
-                self._context.addJobTag(tag)
-                return sent.reduce(parts, merge)
-
-            inheriting = inheritable_thread_target(self.session)
-            try:
-                for job in one_ahead(pool.submit(inheriting(run), parts) for parts in batches):
-                    yield job.result()
-            except BaseException:
-                # A thread may be about to submit its job, so one cancellation is not enough.
-                with ThreadPoolExecutor(1) as helper:
-                    stopped = helper.submit(pool.shutdown, cancel_futures=True)
-                    while wait([stopped], 0.05).not_done:
-                        self._context.cancelJobsWithTag(tag)
-                raise
+    def shuffle(self, parts: Iterable[Any], steps: Sequence[Step], width: int) -> list[Any]:
+        """Each part travels as a broadcast, which waits on disk and goes only to its own task."""
+        context = self._context
+        with ExitStack() as stack:
+            first = []
+            for part in parts:
+                sent = context.broadcast(part)
+                stack.callback(_destroy, sent)
+                first.append(
+                    context.parallelize([0], 1).flatMap(partial(_first_step, steps[0], sent))
+                )
+            if not first:
+                return []
+            pairs = context.union(first)
+            for step in steps[1:]:
+                pairs = pairs.groupByKey(width, int).values().flatMap(partial(_run_step, step))
+            return stack.enter_context(job_group(context))(pairs.values().collect).result()
 
     @contextmanager
     def _sent(
         self, task: Task[Part, Result], advance: Advance
-    ) -> Iterator["_SentTask[Part, Result]"]:
+    ) -> Iterator[tuple["_SentTask[Part, Result]", Submit]]:
         sent = _SentTask(self._context, task, advance)
         try:
-            yield sent
-        except Exception as error:  # Its class depends on where in Spark the task failed.
-            if explained := _EXPLAINED.search(str(error)):
-                kind, message = json.loads(explained[1])
-                raise getattr(errors, kind)(message) from None
-            if not self._local and (absent := _NOT_INSTALLED.search(str(error))):
+            with job_group(self._context) as submit:
+                yield sent, submit
+        except Exception as error:
+            if not self.is_local and (absent := _NOT_INSTALLED.search(str(error))):
                 raise missing_dependency(absent[1]) from None
             raise
         finally:
-            sent.shared.destroy()
+            _destroy(sent.shared)
+
+
+def _destroy(broadcast: Broadcast[Any]) -> None:
+    with unless_spark_has_gone():
+        broadcast.destroy()
+
+
+def _first_step(step: Step, part: Broadcast[Any], _: int) -> Iterator[tuple[int, Any]]:
+    return _run_step(step, [part.value])
+
+
+def _run_step(step: Step, values: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    with explaining_to_driver(), threadpool_limits(1):
+        yield from step(list(values))
 
 
 class _SentTask(Generic[Part, Result]):
@@ -135,12 +156,9 @@ class _SentTask(Generic[Part, Result]):
         shared, done = self.shared, self._done
 
         def run(part: Part) -> Result:
-            _claim_gpus()
-            try:
-                with threadpool_limits(1):
-                    return shared.value(part, done.add)
-            except errors.PatchsparkError as error:
-                raise RuntimeError(f"patchspark-error {_describe(error)}") from None
+            claim_gpus()
+            with explaining_to_driver(), threadpool_limits(1):
+                return shared.value(part, done.add)
 
         return self._context.parallelize(parts, len(parts)).map(run)
 
@@ -156,17 +174,13 @@ class _SentTask(Generic[Part, Result]):
         return self.results(parts).treeReduce(merge_keeping, depth)
 
 
-def _claim_gpus() -> None:
+def claim_gpus() -> list[str]:
     """Spark assigns a task its GPUs, and leaves it to the task to keep off the others."""
     context = TaskContext.get()
-    if context and (gpus := context.resources().get("gpu")):
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus.addresses)
-
-
-def _describe(error: errors.PatchsparkError) -> str:
-    """Spark hands the driver only a task's traceback, so our errors travel inside its text."""
-    kind = next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)
-    return json.dumps([kind.__name__, str(error)])
+    if not context or not (gpus := context.resources().get("gpu")):
+        return []
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus.addresses)
+    return list(gpus.addresses)
 
 
 class _Pickled:

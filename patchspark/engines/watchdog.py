@@ -1,4 +1,4 @@
-"""Bounds a step that might never return, such as a decoder or a user's function."""
+"""Runs a step on another thread, so that this one can stop waiting for it."""
 
 import threading
 from collections.abc import Callable
@@ -8,11 +8,8 @@ from patchspark.engines.base import Result
 from patchspark.errors import PatchsparkError
 
 
-def within(seconds: float, step: Callable[[], Result], failure: str) -> Result:
-    """The step's result, or an error saying `failure`.
-
-    A thread cannot be stopped, so a stuck one is left behind until the process ends.
-    """
+def in_background(step: Callable[[], Result]) -> Future[Result]:
+    """A thread cannot be stopped, so a stuck one is left behind until the process ends."""
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -22,6 +19,12 @@ def within(seconds: float, step: Callable[[], Result], failure: str) -> Result:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def within(seconds: float, step: Callable[[], Result], failure: str) -> Result:
+    """The result of a step that might never return, or an error saying `failure`."""
+    outcome = in_background(step)
     if not wait([outcome], min(seconds, threading.TIMEOUT_MAX)).done:
         raise PatchsparkError(failure)
     return outcome.result()

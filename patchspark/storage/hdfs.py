@@ -15,6 +15,7 @@ from hdfs_native.fsspec import HdfsFileSystem
 from patchspark.errors import InputError, PatchsparkError
 
 _BUFFER_BYTES = 2**17
+_SETTINGS_SENT_TO_YARN = "__spark_conf__/__hadoop_conf__"
 _SERVER_MESSAGE = re.compile(r'RPCError\("[\w.]*?(\w+)", "(.*?)(?:\\n|"\)$)')
 
 
@@ -39,8 +40,17 @@ def _client(service: str) -> "LiteralHdfs":
 
     A client that is dropped there would wait for ever for its threads.
     """
+    _act_as_spark_does()
     address = urlsplit(service)
     return LiteralHdfs(address.hostname, address.port)
+
+
+def _act_as_spark_does() -> None:
+    """In a Spark application, use the submitter's name and settings, not this machine's."""
+    if user := os.environ.get("SPARK_USER"):
+        os.environ["HADOOP_USER_NAME"] = user
+    if os.path.isdir(_SETTINGS_SENT_TO_YARN):
+        os.environ["HADOOP_CONF_DIR"] = os.path.abspath(_SETTINGS_SENT_TO_YARN)
 
 
 class LiteralHdfs(HdfsFileSystem):
@@ -69,6 +79,19 @@ class LiteralHdfs(HdfsFileSystem):
             return bool(self.info(path)["type"] == "directory")
         except FileNotFoundError:
             return False
+
+    def mv(self, path1: str, path2: str, **settings: Any) -> None:
+        """A NameNode may rename and die before it answers. Its successor then finds no source."""
+        moving = self._identity(path1)
+        try:
+            super().mv(path1, path2, **settings)
+        except OSError:
+            if self.exists(path1) or not self.exists(path2) or self._identity(path2) != moving:
+                raise
+
+    def _identity(self, path: str) -> tuple[int, int]:
+        status = self.info(path)
+        return status["size"], status["modification_time"]
 
     def _open(self, path: str, mode: str = "rb", *arguments: Any, **settings: Any) -> IO[bytes]:
         file = _Explaining(super()._open(path, mode), self._service + path)

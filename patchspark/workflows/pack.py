@@ -15,12 +15,16 @@ def pack(
     *,
     overwrite: bool = False,
     extras: Collection[str] = (),
+    without: Collection[str] = (),
     python: str | None = None,
 ) -> Result:
     """Write patchspark and its dependencies, as installed here, to a `.tar.gz` file.
 
     The executors need this platform and this minor version of Python. `python` is its name or
-    path on them, such as the default, `python3.11`.
+    path on them, by default `python3.N`. `extras` adds the libraries of those extras. `without`
+    leaves out libraries that the executors have already, by patterns such as `nvidia-*`.
+
+    >>> patchspark.pack("environment.tar.gz")  # doctest: +SKIP
     """
     file, python = Location.of(output), python or PYTHON
     if not file.name.endswith((".tar.gz", ".tgz")) or file.is_folder():
@@ -29,7 +33,7 @@ def pack(
         raise InputError(f"{file} exists: use another name, or --overwrite")
     if unknown := set(extras).difference(EXTRAS):
         raise InputError(f"--extra must be one of {', '.join(EXTRAS)}, not {min(unknown)!r}")
-    libraries = dependencies(extras)
+    libraries = dependencies(extras, without)
     with file.create() as stream:
         write_environment(stream, libraries, python)
     return Result(

@@ -61,6 +61,28 @@ def test_a_tasks_error_keeps_its_kind_and_stops_the_other_batch(running, tmp_pat
     assert running.map(lambda part, advance: part, [1, 2], ignore) == [1, 2]
 
 
+def test_a_tasks_failure_to_read_keeps_its_kind(running, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"^[^\n]*absent'$"):
+        running.map(lambda file, advance: file.read_bytes(), [tmp_path / "absent"], ignore)
+
+
+def test_a_shuffle_brings_the_values_of_a_key_together(running):
+    def by_last_digit(parts):
+        return ((number % 10, number) for part in parts for number in part)
+
+    parts = (range(first, first + 25) for first in range(0, 100, 25))
+    steps = [by_last_digit, lambda numbers: [(0, sorted(numbers))]]
+    assert sorted(running.shuffle(parts, steps, 10)) == [[*range(n, 100, 10)] for n in range(10)]
+    assert running.shuffle([], steps, 10) == []
+
+
+def test_jobs_stay_in_the_callers_group(spark):
+    spark.sparkContext.setJobGroup("mine", "A caller's jobs")
+    with start_engine(spark) as running:
+        running.map(lambda part, advance: part, [1], ignore)
+    assert len(spark.sparkContext.statusTracker().getJobIdsForGroup("mine")) == 1
+
+
 def test_one_worker_stays_on_the_calling_thread():
     with start_engine(EngineOptions(engine="threads", workers=1)) as running:
         batches = running.reduce_batches(lambda *_: threading.get_ident(), [[1], [2]], max, ignore)
