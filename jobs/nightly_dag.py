@@ -1,5 +1,5 @@
 """
-### Keep a patchspark corpus, its standing search and its aspect model up to date
+### Keep a patchspark corpus, its standing search, its list of copies and its model up to date
 
 Every task is one `spark-submit` to the Airflow connection `patchspark`. A task leaves its summary
 in `run.json` in its folder below `results`, where the next night's run reads what it needs.
@@ -8,6 +8,7 @@ A parameter's default comes from the variable `PATCHSPARK_<NAME>` in the environ
 """
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,8 +19,9 @@ from airflow.sdk import DAG, Connection, Context, Param, chain
 from airflow.sdk.exceptions import AirflowSkipException
 
 CONNECTION = "patchspark"
+NAMESPACE = "spark.kubernetes.namespace"
 # A relative path would mean something else on each machine.
-PATH = {"type": "string", "pattern": "^(/|hdfs://|file://)"}
+PATH = {"type": "string", "pattern": "^(/|hdfs://|s3://|file://)"}
 
 Params = Mapping[str, Any]
 
@@ -48,6 +50,7 @@ PARAMS = {
         "A TOML file of options for every task",
         **PATH | {"type": ["string", "null"]},
     ),
+    "dedup_days": number("dedup_days", 0, "List the copies every N days; 0 never does"),
     "compact_days": number("compact_days", 7, "Compact every N days; 0 never does"),
     "retrain_after": number("retrain_after", 0, "Retrain once N images are new; 0 never does"),
 }
@@ -55,6 +58,11 @@ PARAMS = {
 
 def output(params: Params, name: str) -> str:
     return f"{params['results'].rstrip('/')}/{name}"
+
+
+def skip_unless_due(params: Params, period: str, day: datetime) -> None:
+    if not params[period] or day.toordinal() % params[period]:
+        raise AirflowSkipException(f"Not today: {period} is {params[period]}.")
 
 
 def ingest(params: Params, day: datetime) -> list[str]:
@@ -67,9 +75,14 @@ def standing_job(params: Params, day: datetime) -> list[str]:
     return [params["job"], *params["queries"], "--output", folder, "--overwrite", *since]
 
 
+def dedup(params: Params, day: datetime) -> list[str]:
+    skip_unless_due(params, "dedup_days", day)
+    folder = output(params, "dedup")
+    return ["dedup", "--output", folder, "--overwrite", "--since", folder]
+
+
 def compact(params: Params, day: datetime) -> list[str]:
-    if not params["compact_days"] or day.toordinal() % params["compact_days"]:
-        raise AirflowSkipException("Today is not a day for compacting.")
+    skip_unless_due(params, "compact_days", day)
     return ["compact"]
 
 
@@ -78,6 +91,14 @@ def retrain(params: Params, day: datetime) -> list[str]:
         raise AirflowSkipException("Retraining is off: set retrain_after.")
     options = ["--output", output(params, "aspect"), "--min-new", str(params["retrain_after"])]
     return ["aspect", "refresh", *options, "--overwrite"]
+
+
+def spark_defaults(file: str | None) -> dict[str, str]:
+    """The settings that spark-submit will read: from `file`, or else from Spark's own."""
+    folder = os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", ""), "conf")
+    path = Path(file or Path(folder, "spark-defaults.conf"))
+    text = path.read_text(errors="replace") if file or path.exists() else ""
+    return dict(re.findall(r"^[ \t]*(spark\.[\w.]+)[ \t=:]+(\S+)", text, re.MULTILINE))
 
 
 class PatchsparkOperator(SparkSubmitOperator):
@@ -93,7 +114,14 @@ class PatchsparkOperator(SparkSubmitOperator):
         config = ["--config", params["config"]] if params["config"] else []
         self.application_args = [*words, "--corpus", params["corpus"], *config]
         # Fails if the connection is missing, where Spark's hook would quietly fall back to YARN.
-        Connection.get(CONNECTION)
+        extra = Connection.get(CONNECTION).extra_dejson
+        # The hook does not read Spark's files. Unless it is told these, it misses a Kubernetes
+        # driver's failure, and cannot stop a job that runs in cluster mode.
+        defaults = spark_defaults(self.properties_file)
+        mode = extra.get("deploy-mode") or defaults.get("spark.submit.deployMode", "client")
+        self._deploy_mode = mode
+        if not extra.get("namespace") and NAMESPACE in defaults:
+            self.conf = {NAMESPACE: defaults[NAMESPACE]}
         super().execute(context)
 
 
@@ -124,7 +152,7 @@ with DAG(
             properties_file=setting("spark_defaults", "") or None,
             durable=False,  # A retry submits afresh, and patchspark itself resumes.
         )
-        for command in (ingest, standing_job, compact, retrain)
+        for command in (ingest, standing_job, dedup, compact, retrain)
     ]
     # In a line, so that compaction never deletes a file that a search is reading.
     chain(*tasks)

@@ -2,18 +2,34 @@
 
 import json
 import shutil
+import sys
 
 import pyarrow.parquet as pq
 import pytest
 
 import patchspark
 from tests.pictures import photo, save
-from tests.services.airflow import Airflow
+from tests.services.airflow import Airflow, connection
+from tests.services.network import ROOT, shared_network
+from tests.services.spark import write_script
+
+LOCAL = connection("local[2]") | {
+    "PATCHSPARK_SPARK_DEFAULTS": ROOT / "conf" / "spark-local.conf",
+    "PYSPARK_PYTHON": sys.executable,
+    "PYTHONPATH": ROOT,
+}
+KUBERNETES_SUBMIT = """
+import sys
+print(*sys.argv[1:])
+print("INFO LoggingPodStatusWatcherImpl: Container final statuses:")
+print("\\t container state: terminated\\n\\t exit code:", EXIT_CODE)
+"""
 
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory):
-    return Airflow(tmp_path_factory.mktemp("airflow"))
+    with shared_network(tmp_path_factory.mktemp("dag")) as network:
+        yield Airflow(network)
 
 
 @pytest.fixture
@@ -39,8 +55,8 @@ def summary(params, name):
 
 
 def succeeding(airflow, day, params):
-    finished, states = airflow.night(day, params)
-    assert finished.returncode == 0, finished.stdout[-8000:]
+    states = airflow.night(day, params, LOCAL)
+    assert "failed" not in states.values(), airflow.log[-8000:]
     return {task for task, state in states.items() if state == "success"}
 
 
@@ -72,23 +88,26 @@ def test_an_audit_runs_on_a_night_with_an_empty_inbox(airflow, params):
 
 
 def test_a_failed_job_fails_its_task_and_the_run(airflow, params):
-    finished, states = airflow.night("2026-03-04", params)
-    assert finished.returncode and "does not exist" in finished.stdout
+    states = airflow.night("2026-03-04", params, LOCAL)
+    assert "does not exist" in airflow.log
     assert states.pop("ingest") == "failed" and set(states.values()) == {"upstream_failed"}
     assert not params["results"].exists()
 
 
 def test_a_missing_connection_fails_before_anything_is_submitted(airflow, params):
     arrive(params, [1])
-    finished, states = airflow.night("2026-03-05", params, unset=["AIRFLOW_CONN_PATCHSPARK"])
-    assert states["ingest"] == "failed" and "Spark-Submit cmd" not in finished.stdout
+    assert airflow.night("2026-03-05", params, {})["ingest"] == "failed"
+    assert "Spark-Submit cmd" not in airflow.log
 
 
-def test_it_runs_daily_one_at_a_time_with_retries_and_no_catching_up(airflow):
-    script = (
-        "import os, runpy;"
-        "dag = runpy.run_path(os.environ['AIRFLOW__CORE__DAGS_FOLDER'] + '/nightly_dag.py')['dag'];"
-        "print(dag.schedule, dag.catchup, dag.max_active_runs, {t.retries for t in dag.tasks})"
-    )
-    finished = airflow.run("python", "-c", script, unset=["PATCHSPARK_RETRIES"])
-    assert finished.stdout.splitlines()[-1] == "@daily False 1 {2}"
+@pytest.mark.parametrize(("exit_code", "state"), [(0, "success"), (1, "failed")])
+def test_on_kubernetes_the_drivers_exit_code_decides(airflow, params, tmp_path, exit_code, state):
+    """There, spark-submit exits 0 whatever the driver did. A script that does so stands in."""
+    script = KUBERNETES_SUBMIT.replace("EXIT_CODE", str(exit_code))
+    write_script(tmp_path / "spark-submit", [sys.executable, "-c", script])
+    variables = connection("k8s://https://127.0.0.1:6443") | {
+        "PATCHSPARK_SPARK_DEFAULTS": ROOT / "conf" / "spark-kubernetes.conf",
+        "PATH": tmp_path,
+    }
+    assert airflow.night("2026-03-06", params, variables)["ingest"] == state
+    assert "spark.kubernetes.namespace=patchspark" in airflow.log

@@ -10,62 +10,66 @@ import subprocess
 import sys
 from contextlib import closing
 
-from tests.services.cluster import ROOT, SPARK_HOME, spark_environment
+from tests.services.network import ROOT, finish
+from tests.services.spark import SPARK_ENVIRONMENT, SPARK_HOME
 
 VENV = ROOT / "build" / "airflow-venv"
 REQUIREMENTS = ROOT / "jobs" / "requirements-airflow.txt"
+UV = [sys.executable, "-m", "uv", "--quiet"]
 
 
 def install():
     installed = VENV / REQUIREMENTS.name
     if installed.exists() and installed.read_bytes() == REQUIREMENTS.read_bytes():
         return
-    subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", VENV], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", VENV / "bin" / "python", "install"]
-    subprocess.run([*pip, "--quiet", "--no-compile", "-r", REQUIREMENTS], check=True)
+    subprocess.run([*UV, "venv", "--clear", "--python", sys.executable, VENV], check=True)
+    subprocess.run([*UV, "pip", "install", "--python", VENV, "-r", REQUIREMENTS], check=True)
     installed.write_bytes(REQUIREMENTS.read_bytes())
 
 
-class Airflow:
-    """A new Airflow home with the project's DAG, which submits to Spark in local mode."""
+def connection(master, **extra):
+    """The variable that defines the DAG's connection."""
+    settings = {"conn_type": "spark", "host": master, "extra": extra}
+    return {"AIRFLOW_CONN_PATCHSPARK": json.dumps(settings)}
 
-    def __init__(self, home):
+
+class Airflow:
+    """A new Airflow home with the project's DAG. Programs in the network's bin/ come first."""
+
+    def __init__(self, network):
         install()
-        self.home = home
-        self.environment = spark_environment() | {
-            "PATH": f"{SPARK_HOME / 'bin'}:{os.environ['PATH']}",
-            "PYSPARK_PYTHON": sys.executable,
-            "AIRFLOW_HOME": str(home),
-            "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "jobs"),
+        self._network, self._home = network, network.folder / "airflow"
+        self._environment = SPARK_ENVIRONMENT | {
+            "PATH": f"{network.folder / 'bin'}:{SPARK_HOME / 'bin'}:{os.environ['PATH']}",
+            "AIRFLOW_HOME": self._home,
+            "AIRFLOW__CORE__DAGS_FOLDER": ROOT / "jobs",
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
-            "AIRFLOW_CONN_PATCHSPARK": json.dumps({"conn_type": "spark", "host": "local[2]"}),
-            "PATCHSPARK_SPARK_DEFAULTS": str(ROOT / "conf" / "spark-local.conf"),
             "PATCHSPARK_RETRIES": "0",
         }
-        migration = self.run("airflow", "db", "migrate")
-        assert migration.returncode == 0, migration.stdout
+        network.check(VENV / "bin" / "airflow", "db", "migrate", env=self._environment)
 
-    def run(self, program, *words, unset=()):
-        environment = {name: v for name, v in self.environment.items() if name not in unset}
-        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = [VENV / "bin" / program, *words]
-        return subprocess.run(command, env=environment, cwd=self.home, timeout=900, **output)
+    def start(self, day, params, env):
+        """`airflow dags test`, which runs the tasks in its own process."""
+        words = ["dags", "test", "patchspark_nightly", day, "--conf"]
+        command = [VENV / "bin" / "airflow", *words, json.dumps(params, default=str)]
+        with open(self._network.folder / "airflow.log", "w") as log:
+            settings = {"env": self._environment | env, "stdout": log, "stderr": log}
+            return self._network.start(*command, **settings)
 
-    def night(self, day, params, unset=()):
-        """`airflow dags test`, and the state that it left each task in."""
-        words = [
-            "dags",
-            "test",
-            "patchspark_nightly",
-            day,
-            "--conf",
-            json.dumps(params, default=str),
-        ]
-        finished = self.run("airflow", *words, unset=unset)
+    def night(self, day, params, env):
+        """The state that a run left each task in."""
+        status = finish(self.start(day, params, env)).returncode
         latest = "SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1"
-        with closing(sqlite3.connect(self.home / "airflow.db")) as database:
+        with closing(sqlite3.connect(self._home / "airflow.db")) as database:
             query = f"SELECT task_id, state FROM task_instance WHERE run_id = ({latest})"
-            return finished, dict(database.execute(query))
+            states = dict(database.execute(query))
+        assert bool(status) == ("failed" in states.values()), self.log
+        return states
+
+    @property
+    def log(self):
+        """What the latest run printed."""
+        return self._network.log("airflow")
 
 
 if __name__ == "__main__":
