@@ -5,11 +5,7 @@ from `patchspark pack`. `stocked` has the libraries, and gets the package from t
 """
 
 import json
-import re
-import subprocess
-import sys
 import sysconfig
-import venv
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -17,7 +13,10 @@ import pytest
 
 import patchspark
 from tests.pictures import photo, save
-from tests.services.cluster import GPUS, ROOT, can_isolate, running_cluster
+from tests.services.hadoop import Hadoop
+from tests.services.hdfs import start_hdfs
+from tests.services.network import ROOT, private_network
+from tests.services.spark import GPUS, python_without_patchspark, start_standalone, summary_of
 
 PHOTOS = 24
 KILLING_FEATURE = """
@@ -44,80 +43,96 @@ def planes(image):
             os._exit(1)
     return image
 """
+RANK_WORK = """
+import os, threading
+
+def work(cores):
+    return 1 / 0 if os.environ["RANK"] == "1" else threading.Event().wait()
+"""
+FAILING_RANK = """
+from patchspark import PatchsparkError
+from patchspark.engines.ranks import run_ranks
+from patchspark.engines.start import start_engine
+from patchspark.engines.submitted import submitted_driver
+from work import work
+
+with submitted_driver(), start_engine("spark") as engine:
+    for ranks in (3, 2):
+        try:
+            run_ranks(engine, work, ranks)
+        except PatchsparkError as error:
+            print(error)
+"""
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    if not can_isolate():
-        pytest.skip("this machine cannot make a loopback-only network namespace")
-    with running_cluster(tmp_path_factory.mktemp("cluster")) as running:
-        yield running
-
-
-def python_without_patchspark(folder, libraries=()):
-    venv.create(folder, symlinks=True)
-    (packages,) = folder.glob("lib/*/site-packages")
-    for library in libraries:
-        (packages / library.name).symlink_to(library)
-    python = folder / "bin" / "python"
-    assert subprocess.run([python, "-Ic", "import patchspark"], capture_output=True).returncode
-    return python
+def network(tmp_path_factory):
+    with private_network(tmp_path_factory.mktemp("cluster")) as network:
+        yield network
 
 
 @pytest.fixture(scope="module")
-def bare(cluster):
-    return python_without_patchspark(cluster.folder / "bare")
+def hdfs(network):
+    return start_hdfs(Hadoop(network))
 
 
 @pytest.fixture(scope="module")
-def stocked(cluster):
+def cluster(network):
+    """The jobs are Alice's, and the workers run as somebody else."""
+    submitter = start_standalone(network)
+    network.environment["HADOOP_USER_NAME"] = "alice"
+    return submitter
+
+
+@pytest.fixture(scope="module")
+def bare(network):
+    return python_without_patchspark(network.folder / "bare")
+
+
+@pytest.fixture(scope="module")
+def stocked(network):
     installed = Path(sysconfig.get_path("purelib")).iterdir()
     libraries = [path for path in installed if "patchspark" not in path.name]
     return {
-        "spark.pyspark.python": python_without_patchspark(cluster.folder / "stocked", libraries)
+        "spark.pyspark.python": python_without_patchspark(network.folder / "stocked", libraries)
     }
 
 
 @pytest.fixture(scope="module")
-def packed(cluster, bare):
-    archive = cluster.folder / "environment.tar.gz"
+def packed(network, bare):
+    archive = network.folder / "environment.tar.gz"
     patchspark.pack(archive, python=str(bare))
     python = "./environment/bin/python"
     yield {"spark.archives": f"{archive}#environment", "spark.pyspark.python": python}
     archive.unlink()
 
 
-def summary_of(finished):
-    """Standard output must be the summary and nothing else."""
-    assert finished.returncode == 0, finished.stdout + re.sub(r"\n\tat .*", "", finished.stderr)
-    return json.loads(finished.stdout)
-
-
 @pytest.fixture(scope="module")
-def corpus(cluster, stocked):
-    photos = cluster.folder / "photos"
+def corpus(network, hdfs, cluster, stocked):
+    photos = network.folder / "photos"
     for seed in range(PHOTOS):
         save(photo(seed, 60 + 3 * seed, 100), photos / f"{seed}.jpg")
-    uri = f"{cluster.hdfs}/corpus"
+    uri = f"{hdfs}/corpus"
     summary = summary_of(cluster.submit(stocked, "ingest", photos, "--corpus", uri, "--json"))
     assert summary["added"] == len(list(photos.iterdir())) == PHOTOS
     return uri
 
 
 @pytest.fixture(scope="module")
-def search(cluster, corpus):
-    query = save(photo(100), cluster.folder / "query.png")
+def search(network, corpus):
+    query = save(photo(100), network.folder / "query.png")
     return ["search", query, "--corpus", corpus, "--sample=200", "-k10", "--json"]
 
 
 def on_threads(cluster, search, output, *options):
-    words = [*search, "--engine=threads", "--output", output, *options]
-    summary_of(cluster.run(sys.executable, "-m", "patchspark", *words))
+    cluster.on_threads(*search, "--output", output, *options)
     return pq.read_table(output / "matches.parquet")
 
 
-def test_exact_search_in_a_packed_environment_equals_threads(cluster, packed, search, tmp_path):
-    stored = f"{cluster.hdfs}/matches"
+def test_exact_search_in_a_packed_environment_equals_threads(
+    cluster, hdfs, packed, search, tmp_path
+):
+    stored = f"{hdfs}/matches"
     summary = summary_of(cluster.submit(packed, *search, "--output", stored))
     assert (summary["images_searched"], summary["exact"]) == (PHOTOS, True)
     # An update with nothing new is a copy of the result.
@@ -160,23 +175,37 @@ def test_killing_an_executor_changes_nothing(cluster, stocked, search, tmp_path)
     assert {note.name for note in tmp_path.glob("gpu-*")} == {f"gpu-{gpu}" for gpu in GPUS}
 
 
-def test_two_ranks_train_one_model(cluster, stocked, corpus, tmp_path):
-    words = ["aspect", "train", "--corpus", corpus, "--output", f"{cluster.hdfs}/model", "--json"]
+def test_two_ranks_train_one_model(cluster, hdfs, stocked, corpus):
+    words = ["aspect", "train", "--corpus", corpus, "--output", f"{hdfs}/model", "--json"]
     words += ["--preset=resnet18", "--from-scratch", "--ranks=2", "--epochs=1", "--batch-size=4"]
-    summary = summary_of(cluster.submit(stocked, *words))
+    half_a_gpu = {"spark.executor.resource.gpu.amount": 1, "spark.task.resource.gpu.amount": 0.5}
+    finished = cluster.submit(stocked | half_a_gpu, *words)
+    summary = summary_of(finished)
+    assert "Epoch 1 of 1" in finished.stderr
     (epoch,) = summary["history"]
     assert epoch["images"] == summary["images"]
     assert len(epoch["weight_digests"]) == 2 and len(set(epoch["weight_digests"])) == 1
 
 
-def test_a_path_that_only_the_driver_sees_is_refused(cluster, stocked, corpus):
+def test_a_ranks_failure_is_named_and_ends_the_other(cluster, stocked, tmp_path):
+    (tmp_path / "program.py").write_text(FAILING_RANK)
+    (tmp_path / "work.py").write_text(RANK_WORK)
+    settings = stocked | {"spark.submit.pyFiles": tmp_path / "work.py"}
+    assert cluster.submit(settings, program=tmp_path / "program.py").stdout.splitlines() == [
+        "--ranks 3 must all run at once, but the application has room for 2 tasks:"
+        " ask for fewer ranks or more executors",
+        "training failed in rank 1: ZeroDivisionError: division by zero",
+    ]
+
+
+def test_a_path_that_only_the_driver_sees_is_refused(network, cluster, stocked, corpus):
     # Each process finds its own working folder at this path, as each machine finds its own disk.
     private = "/proc/self/cwd/private"
-    before = set(cluster.folder.iterdir())
-    finished = cluster.submit(stocked, "ingest", cluster.folder / "photos", "--corpus", private)
+    before = set(network.folder.iterdir())
+    finished = cluster.submit(stocked, "ingest", network.folder / "photos", "--corpus", private)
     assert (finished.returncode, finished.stdout) == (2, "")
     assert f"{private} is on the driver's disk" in finished.stderr
-    assert set(cluster.folder.iterdir()) == before
+    assert set(network.folder.iterdir()) == before
 
 
 def test_executors_without_the_libraries_are_told_of_pack(cluster, bare, search, tmp_path):

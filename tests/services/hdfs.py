@@ -1,106 +1,95 @@
-"""A real HDFS on loopback: one NameNode and one DataNode.
-
-Apache's PySpark 3.0.1 package carries the server jars of Hadoop 2.7.4. They are installed into
-build/ on first use.
-"""
+"""A real HDFS on loopback, with one DataNode. Its superuser is `hdfs`."""
 
 import shutil
-import socket
-import subprocess
-import sys
-import tempfile
-import time
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 
-from patchspark.errors import PatchsparkError
-from patchspark.storage.location import Location
+from tests.services.hadoop import Hadoop
+from tests.services.network import free_ports, shared_network
 
-JARS = Path(__file__).parents[2] / "build" / "hadoop-2.7.4"
+SERVICE = "photos"
+"""The name by which clients know a pair of NameNodes."""
 
-_JAVA_OPTIONS = [
-    "-Xmx512m",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
-    "-Djava.net.preferIPv4Stack=true",
-    *(f"--add-opens=java.base/{p}=ALL-UNNAMED" for p in ("java.lang", "java.nio", "sun.nio.ch")),
-    *(f"--add-exports=java.base/{p}=ALL-UNNAMED" for p in ("sun.net.dns", "sun.net.util")),
-]
-_LOG_SETTINGS = """log4j.rootLogger=WARN,console
-log4j.appender.console=org.apache.log4j.ConsoleAppender
-log4j.appender.console.layout=org.apache.log4j.SimpleLayout
-"""
-_START_SECONDS = 180
-
-
-def install_jars():
-    if JARS.exists():
-        return
-    JARS.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=JARS.parent) as scratch:
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
-        subprocess.run([*pip, "--target", scratch, "pyspark==3.0.1"], check=True)
-        if not JARS.exists():
-            shutil.move(Path(scratch, "pyspark", "jars"), JARS)
+_NAME_NODE = "hdfs.server.namenode.NameNode"
+_SETTINGS = {
+    "dfs.replication": 1,
+    "dfs.heartbeat.interval": "1s",
+    "dfs.namenode.safemode.extension": 0,
+    "dfs.namenode.resource.du.reserved": 0,
+    "dfs.namenode.redundancy.considerLoad": "false",
+    "dfs.datanode.hostname": "localhost",
+    "dfs.datanode.address": "127.0.0.1:0",
+    "dfs.datanode.http.address": "127.0.0.1:0",
+    "dfs.datanode.ipc.address": "127.0.0.1:0",
+}
 
 
 @contextmanager
 def running_hdfs(folder):
-    """Gives the base hdfs:// URI of a new, empty file system that keeps its data in `folder`."""
-    install_jars()
-    uri = f"hdfs://127.0.0.1:{_free_port()}"
-    java = ["java", *_JAVA_OPTIONS, "-cp", f"{_configure(folder, uri)}:{JARS}/*"]
-    name_node = [*java, "org.apache.hadoop.hdfs.server.namenode.NameNode"]
-    data_node = [*java, "org.apache.hadoop.hdfs.server.datanode.DataNode"]
-    with ExitStack() as stack:
-        log = stack.enter_context(open(folder / "hdfs.log", "w"))
-        subprocess.run([*name_node, "-format", "-force"], stdout=log, stderr=log, check=True)
-        servers = []
-        for command in (name_node, data_node):
-            servers.append(stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log)))
-            stack.callback(servers[-1].kill)
-        _wait_until_writable(uri, servers, folder / "hdfs.log")
-        yield uri
+    """The hdfs:// URI of a new, empty file system that this process can reach and write to."""
+    with shared_network(folder) as network:
+        yield start_hdfs(Hadoop(network))
 
 
-def _configure(folder, uri):
-    conf = folder / "conf"
-    for webapp in ("hdfs", "datanode", "static"):
-        (conf / "webapps" / webapp).mkdir(parents=True)
-    (conf / "log4j.properties").write_text(_LOG_SETTINGS)
+def start_hdfs(hadoop):
+    """Start one NameNode, and give its URI. As in /tmp, anyone may make a folder at the top."""
+    uri = f"hdfs://127.0.0.1:{free_ports(1)[0]}"
+    hadoop.configure("core", {"fs.defaultFS": uri})
+    hadoop.configure("hdfs", _SETTINGS | {"dfs.namenode.http-address": "127.0.0.1:0"})
+    _start(hadoop, ["namenode"])
+    _open_to_all(hadoop)
+    return uri
+
+
+def start_hdfs_pair(hadoop):
+    """The same with two NameNodes, of which `first` is active and `second` stands by."""
+    uri, names = f"hdfs://{SERVICE}", ["first", "second"]
+    edits = hadoop.network.folder / "edits"
+    edits.mkdir()
     settings = {
-        "fs.defaultFS": uri,
-        "hadoop.tmp.dir": folder / "data",
-        "dfs.replication": 1,
-        "dfs.webhdfs.enabled": "false",
-        "dfs.heartbeat.interval": 1,
-        "dfs.datanode.hostname": "127.0.0.1",
-        "dfs.namenode.datanode.registration.ip-hostname-check": "false",
-        "dfs.namenode.http-address": "127.0.0.1:0",
-        "dfs.datanode.address": "127.0.0.1:0",
-        "dfs.datanode.http.address": "127.0.0.1:0",
-        "dfs.datanode.ipc.address": "127.0.0.1:0",
+        "dfs.nameservices": SERVICE,
+        f"dfs.ha.namenodes.{SERVICE}": ",".join(names),
+        "dfs.ha.namenode.id": "${daemon}",
+        "dfs.namenode.shared.edits.dir": edits.as_uri(),
+        f"dfs.client.failover.proxy.provider.{SERVICE}": (
+            "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
+        ),
     }
-    properties = "".join(
-        f"<property><name>{name}</name><value>{value}</value></property>"
-        for name, value in settings.items()
-    )
-    (conf / "hdfs-site.xml").write_text(f"<configuration>{properties}</configuration>")
-    return conf
+    ports = iter(free_ports(4))
+    for name in names:
+        for kind in ("rpc", "http"):
+            settings[f"dfs.namenode.{kind}-address.{SERVICE}.{name}"] = f"localhost:{next(ports)}"
+    hadoop.configure("core", {"fs.defaultFS": uri})
+    hadoop.configure("hdfs", _SETTINGS | settings)
+    _start(hadoop, names)
+    make_active(hadoop, "first")
+    _open_to_all(hadoop)
+    return uri
 
 
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def start_name_node(hadoop, name):
+    hadoop.serve(name, _NAME_NODE, user="hdfs")
 
 
-def _wait_until_writable(uri, servers, log):
-    probe = Location.of(f"{uri}/ready")
-    deadline = time.monotonic() + _START_SECONDS
-    while time.monotonic() < deadline and all(server.poll() is None for server in servers):
-        try:
-            probe.write_bytes(b"ready")
-            return probe.remove()
-        except (OSError, RuntimeError, PatchsparkError):
-            time.sleep(0.5)
-    raise RuntimeError(f"HDFS did not start:\n{log.read_text()[-3000:]}")
+def wait_for_name_node(hadoop, name):
+    hadoop.network.wait_for_log(name, "from datanode")  # Its first report of blocks.
+
+
+def make_active(hadoop, name):
+    hadoop.administer("hdfs.tools.DFSHAAdmin", "-transitionToActive", "--forceactive", name)
+
+
+def _start(hadoop, names):
+    network, (first, *others) = hadoop.network, names
+    formatting = hadoop.command(_NAME_NODE, "-format", "-force", daemon=first)
+    network.check(*formatting, env={"HADOOP_USER_NAME": "hdfs"})
+    for name in others:
+        shutil.copytree(network.folder / f"data-{first}", network.folder / f"data-{name}")
+    for name in names:
+        start_name_node(hadoop, name)
+    hadoop.serve("datanode", "hdfs.server.datanode.DataNode", user="hdfs")
+    for name in names:
+        wait_for_name_node(hadoop, name)
+
+
+def _open_to_all(hadoop):
+    hadoop.administer("fs.FsShell", "-chmod", "1777", "/")

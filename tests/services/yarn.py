@@ -1,0 +1,83 @@
+"""A real YARN: a ResourceManager and two NodeManagers, whose containers run as their OS user."""
+
+import re
+
+from tests.services.network import QUICK_JAVA
+from tests.services.spark import SPARK_HOME, Submitter, write_script
+
+NODES = ("node-1", "node-2")
+
+_SETTINGS = {
+    "yarn.resourcemanager.hostname": "localhost",
+    "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 200,
+    "yarn.resourcemanager.scheduler.class": (
+        "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler"
+    ),
+    "yarn.scheduler.minimum-allocation-mb": 128,
+    "yarn.nodemanager.hostname": "localhost",
+    "yarn.nodemanager.localizer.address": "localhost:0",
+    "yarn.nodemanager.webapp.address": "localhost:0",
+    "yarn.nodemanager.log-dirs": "${hadoop.tmp.dir}/logs",
+    "yarn.nodemanager.resource.memory-mb": 4096,
+    # A test must not depend on how full the machine's disk or memory is.
+    "yarn.nodemanager.disk-health-checker.enable": "false",
+    "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
+    "yarn.nodemanager.container-monitor.enabled": "false",
+    # Not HADOOP_CONF_DIR: a job must get by on the settings that spark-submit sends with it.
+    "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,LANG,HADOOP_HOME",
+    "yarn.nodemanager.admin-env": "SPARK_LOCAL_IP=127.0.0.1",
+}
+_SMALL = {
+    "spark.executor.instances": 2,
+    "spark.executor.cores": 1,
+    "spark.executor.memoryOverhead": "512m",
+    "spark.driver.memory": "512m",
+    "spark.driver.memoryOverhead": "512m",
+    "spark.driver.extraJavaOptions": QUICK_JAVA,
+    "spark.yarn.am.extraJavaOptions": QUICK_JAVA,
+    "spark.yarn.am.waitTime": "600s",
+    "spark.yarn.jars": f"local:{SPARK_HOME}/jars/*",
+    "spark.yarn.report.interval": "200ms",
+}
+_QUEUES = {
+    "root.queues": "default",
+    "root.default.capacity": 100,
+    "maximum-am-resource-percent": 1,
+    # Spreads a job's containers over the nodes.
+    "per-node-heartbeat.multiple-assignments-enabled": "false",
+}
+
+
+def start_yarn(hadoop):
+    """A submitter for the new cluster."""
+    network = hadoop.network
+    hadoop.configure("yarn", _SETTINGS)
+    hadoop.configure("yarn", {f"yarn.scheduler.capacity.{k}": v for k, v in _QUEUES.items()})
+    (hadoop.conf / "capacity-scheduler.xml").write_text("<configuration/>")
+    hadoop.serve("manager", "yarn.server.resourcemanager.ResourceManager", user="yarn")
+    for node in NODES:
+        start_node(hadoop, node)
+    for node in NODES:
+        network.wait_for_log(node, "Registered with ResourceManager")
+    # What Hadoop's own `yarn application ...` runs.
+    write_script(network.folder / "bin" / "yarn", hadoop.command("yarn.client.cli.ApplicationCLI"))
+    network.environment["HADOOP_CONF_DIR"] = str(hadoop.conf)
+    return Submitter(network, "spark-yarn.conf", _SMALL)
+
+
+def start_node(hadoop, node):
+    hadoop.serve(node, "yarn.server.nodemanager.NodeManager", user="yarn")
+
+
+def final_states(hadoop):
+    """How each application that has ended did so, in order: SUCCEEDED, FAILED or KILLED."""
+    return re.findall(r"ApplicationSummary: .*?finalStatus=(\w+)", hadoop.network.log("manager"))
+
+
+def container_logs(hadoop):
+    """What the latest application's containers printed, without Java's stack traces."""
+    applications = list(hadoop.network.folder.glob("data-*/logs/application_*"))
+    latest = max((folder.name for folder in applications), default="")
+    files = sorted(hadoop.network.folder.glob(f"data-*/logs/{latest}/*/std*"))
+    texts = (re.sub(r"\n\tat .*", "", file.read_text(errors="replace")) for file in files)
+    return "\n".join(text[-6000:] for text in texts)
