@@ -16,14 +16,21 @@ def _configure_info(parser: Parser) -> None:
 
 def _info(**keywords: Any) -> Reply:
     summary = patchspark.info(**keywords).summary
+    kind = "a plain folder" if summary["version"] is None else f"version {summary['version']}"
     lines = [
-        f"{summary['corpus']}, version {summary['version']}",
+        f"{summary['corpus']}, {kind}",
         f"{counted(summary['images'], 'image')}, {summary['megapixels']:,.1f} megapixels,"
         f" {summary['bytes'] / 1e6:,.1f} MB in {counted(summary['files'], 'file')}",
         ", ".join(f"{count:,} {name}" for name, count in summary["formats"].items()),
-        "\nversion  time (UTC)           operation",
-        *map(_commit_text, summary["history"]),
     ]
+    if summary["history"]:
+        lines += [
+            "\nversion  time (UTC)           operation",
+            *map(_commit_text, summary["history"]),
+        ]
+    if summary["failures"]:
+        lines.append(f"\n{counted(summary['failed'], 'file')} cannot be read:")
+        lines += ["  {source}: {reason}".format_map(failure) for failure in summary["failures"]]
     if "report" in summary:
         lines.append(f"\nContact sheet: {summary['report']}")
     return Reply(summary, "\n".join(lines))
@@ -38,13 +45,22 @@ def _commit_text(commit: Mapping[str, Any]) -> str:
 def _configure_export(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output()
-    parser.add_switch("--manifest", "also list each file's id, source and metadata in a CSV file")
+    parser.add_switch("--manifest", "also list each file's id, names and metadata in a CSV file")
+    parser.add_keyword(
+        "--without", metavar="DEDUP_OUTPUT", help="leave out the copies that this dedup run found"
+    )
     parser.add_subset()
 
 
 def _export(**keywords: Any) -> Reply:
     summary = patchspark.export(**keywords).summary
-    return Reply(summary, f"Wrote {counted(summary['images'], 'image')} to {summary['output']}")
+    text = f"Wrote {counted(summary['images'], 'image')}"
+    if summary["files"] != summary["images"]:
+        text += f" as {counted(summary['files'], 'file')}"
+    text += f" to {summary['output']}"
+    if "dropped" in summary:
+        text += f"\nLeft out as copies: {counted(summary['dropped'], 'file')}"
+    return Reply(summary, text)
 
 
 def _configure_remove(parser: Parser) -> None:

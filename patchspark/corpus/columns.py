@@ -6,6 +6,7 @@ search does. These functions do without it.
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
@@ -64,3 +65,39 @@ def last_row_of_each_id(ids: pa.ChunkedArray) -> np.ndarray:
             digests = np.frombuffer(id_prefixes(ids, 32), "S32")
             return len(ids) - 1 - np.unique(digests[::-1], return_index=True)[1]
     return np.delete(order, repeats)
+
+
+def first_row_of_each_id(ids: pa.ChunkedArray) -> np.ndarray:
+    """Row numbers, in id order."""
+    backwards = ids.take(integers(np.arange(len(ids))[::-1]))
+    return len(ids) - 1 - last_row_of_each_id(backwards)
+
+
+def first_rows(*columns: pa.ChunkedArray) -> np.ndarray:
+    """For each row, the number of the first row that has the same texts in all the columns."""
+    keys = joined(*columns)
+    return numbers_in(pc.index_in(keys, keys))
+
+
+def joined(*columns: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One key for each row's texts."""
+    parts = [column.cast(pa.large_string()) for column in columns]
+    return pc.binary_join_element_wise(*parts, text_column(["\0"]).cast(pa.large_string())[0])
+
+
+def lengths(texts: pa.ChunkedArray) -> np.ndarray:
+    """In bytes, of a column without nulls."""
+    return numbers_in(pc.binary_length(texts)).astype(np.int64)
+
+
+def split_at(texts: pa.ChunkedArray, places: np.ndarray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """Each text's bytes before its own place, and those from there on."""
+    if not len(texts):
+        return texts, texts
+    whole = texts.cast(pa.large_string()).combine_chunks()
+    _, offsets, data = whole.buffers()
+    edges = np.frombuffer(offsets, np.int64, len(whole) + 1, 8 * whole.offset).repeat(2)[:-1]
+    edges[1::2] += places
+    halves = pa.LargeStringArray.from_buffers(2 * len(whole), pa.py_buffer(edges), data)
+    heads, tails = (halves.take(integers(np.arange(n, len(halves), 2))) for n in (0, 1))
+    return pa.chunked_array([heads]), pa.chunked_array([tails])

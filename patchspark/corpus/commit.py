@@ -41,7 +41,7 @@ def find_corpus(location: Location) -> Snapshot | None:
     if LOG_FOLDER in names:
         return Snapshot.open(location) if versions(location) else None
     if any(not name.startswith(".") and name != "lost+found" for name in names):
-        raise InputError(f"{location} is not a corpus, and not empty: name a new folder")
+        raise InputError(f"{location} is a plain folder, not a corpus: name a new or empty one")
     existing = location.nearest_existing()
     if not existing.is_folder():
         raise InputError(f"{existing} is a file: a corpus must be a folder")

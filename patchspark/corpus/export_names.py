@@ -10,14 +10,15 @@ _NAME_BYTES = 255
 _DEPTH = 12
 
 
-def export_names(catalog: pa.Table, reserved: Collection[str], *, colons: bool = True) -> list[str]:
-    """Each image's path below what was ingested, where no other image wants that.
+def export_names(rows: pa.Table, reserved: Collection[str], *, colons: bool = True) -> list[str]:
+    """Each row's path below what was ingested, where no other image wants that.
 
     Paths that would collide, also on a disk that ignores case or with a folder, move into a folder
     named after their own folder or archive, or failing that after their id. The name itself stays,
     except that without `colons`, which HDFS forbids, each becomes an underscore.
+    Rows with the same path and the same image share one file.
     """
-    columns = (catalog[name].to_pylist() for name in ("path", "source", "image_id"))
+    columns = (rows[name].to_pylist() for name in ("path", "name", "image_id"))
     waiting = dict(enumerate(zip(*columns, strict=True)))
     names = [""] * len(waiting)
     files = {name.casefold() for name in reserved}
@@ -26,14 +27,16 @@ def export_names(catalog: pa.Table, reserved: Collection[str], *, colons: bool =
         wanted = {number: _candidate(level, *image) for number, image in waiting.items()}
         if not colons:
             wanted = {number: name.replace(":", "_") for number, name in wanted.items()}
-        uses = Counter(name.casefold() for name in wanted.values())
+        claims = {(name.casefold(), waiting[number][2]) for number, name in wanted.items()}
+        uses = Counter(key for key, _ in claims)
+        given: dict[str, str] = {}
         folders.update(parent for name in uses for parent in _parents(name))
         for number, name in wanted.items():
             key = name.casefold()
             if uses[key] == 1 and key not in folders and files.isdisjoint([key, *_parents(key)]):
-                files.add(key)
-                names[number] = name
+                names[number] = given.setdefault(key, name)
                 del waiting[number]
+        files.update(given)
     return names
 
 

@@ -1,43 +1,97 @@
 """Matches names against the patterns of `--include`, `--exclude` and `--source`."""
 
-import functools
+import difflib
 import re
-from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from patchspark.errors import InputError
+from patchspark.storage.location import Location
 from patchspark.storage.text import printable
 
 _TOKEN = re.compile(r"\*\*|\[!?[^\]]+\]|.", re.DOTALL)
+_LOCAL_PATH = re.compile(r"/|~/|\.\./|file://")
+_SPELLINGS = 20_000
+"""How many names of files and folders a misspelt one is compared with."""
 
 
-def matches(names: pa.ChunkedArray, globs: Sequence[str]) -> pa.ChunkedArray:
-    """Which names match one of the patterns, as a whole or from after any slash."""
-    return functools.reduce(pc.or_, (_matches(names, printable(glob)) for glob in globs))
+def matches(names: pa.Table, glob: str, *, ignore_case: bool = False) -> pa.ChunkedArray:
+    """Which rows of `names.image_names` match.
 
+    An absolute pattern is matched against the whole name, and any other against the part that is
+    `seen`, as a whole or from after any slash.
+    """
+    if not glob:
+        raise InputError("a pattern is empty: give a name, a folder, or a pattern such as '*.png'")
+    is_path = _LOCAL_PATH.match(glob)
+    if is_path:
+        glob = str(Location.of(glob)).rstrip("/") + "/" * glob.endswith("/")
+    texts = names["name" if is_path or "://" in glob else "seen"]
+    glob = printable(glob)
+    if not glob.isascii():  # macOS stores an accent apart from its letter; a keyboard does not.
+        texts = pc.utf8_normalize(texts, "NFD")
+        glob = pc.utf8_normalize(pa.array([glob]), "NFD")[0].as_py()
 
-def _matches(names: pa.ChunkedArray, glob: str) -> pa.ChunkedArray:
+    def search(classes: bool) -> pa.ChunkedArray:
+        expression = _expression(glob, classes=classes)
+        return pc.match_substring_regex(texts, expression, ignore_case=ignore_case)
+
     # `a[1].jpg` means the file of that name if there is one, and `a1.jpg` only otherwise.
-    found = pc.match_substring_regex(names, _expression(glob, classes=False))
+    found = search(classes=False)
     if "[" not in glob or pc.any(found).as_py():
         return found
     try:
-        return pc.match_substring_regex(names, _expression(glob, classes=True))
+        return search(classes=True)
     except pa.ArrowInvalid:
         raise InputError(f"{glob} is not a valid pattern: check what is in its brackets") from None
 
 
+def no_match(names: pa.Table, glob: str) -> str:
+    """Says that the pattern matches no name, and what may have been meant."""
+    said = f"no image has a name that matches {glob}"
+    if not len(names):
+        return said
+    for guess in (glob + "/", _respelt(names, glob)):
+        if pc.any(matches(names, guess)).as_py():
+            return f"{said}: did you mean '{guess}'?"
+    if len(alike := names.filter(matches(names, glob, ignore_case=True))):
+        return f"{said}: {alike['name'][0]} differs from it in capitals"
+    unhidden = pa.table({"name": names["name"], "seen": names["name"]})
+    if len(above := names.filter(matches(unhidden, glob))):
+        return (
+            f"{said}: a relative pattern sees only {str(above['seen'][0])[1:]} of"
+            f" {above['name'][0]}, so give an absolute path to name a folder above that"
+        )
+    return f"{said}: the names look like {names['name'][0]}"
+
+
+def _respelt(names: pa.Table, glob: str) -> str:
+    """The pattern with each plain part replaced by the nearest name of a folder or file."""
+    folders = pc.replace_substring_regex(names["name"], "/[^/]*$", "").unique()
+    known = [*folders[:_SPELLINGS].to_pylist(), *names["name"][:_SPELLINGS].to_pylist()]
+    parts = {part for name in known for part in name.split("/")}
+    spellings = {part.casefold(): part for part in sorted(parts)}
+
+    def nearest(part: str) -> str:
+        if part in parts or "*" in part:
+            return part
+        close = difflib.get_close_matches(part.casefold(), spellings, 1, 0.75)
+        return spellings[close[0]] if close else part
+
+    return "/".join(map(nearest, glob.split("/")))
+
+
 def _expression(glob: str, *, classes: bool) -> str:
-    """In a tail, `*` stays within one part, or `cat*` would match all below /home/cathy."""
+    """In a tail, `*` stays within one part, or `cat*` would match all below `cathy`."""
     glob = glob.removeprefix("./")
     tokens = _TOKEN.findall(glob + "*" if glob.endswith("/") else glob)
     whole = "".join(_translate(token, ".*", classes) for token in tokens)
     if tokens[-2:] == ["/", "*"]:
         tokens[-1] = "**"
     tail = "".join(_translate(token, "[^/]*", classes) for token in tokens)
-    return f"(?s)(?:^{whole}|/{tail})$"
+    contents = "" if "*" in glob.rpartition("/")[2] else "(?:/.*)?"
+    return f"(?s)(?:^{whole}|/{tail}){contents}$"
 
 
 def _translate(token: str, star: str, classes: bool) -> str:

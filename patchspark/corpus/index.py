@@ -35,7 +35,8 @@ class Index:
         for segment in segments:
             if segment not in self._loaded:
                 self._loaded[segment] = self._load(segment)
-        return pa.concat_tables([no_rows(schema), *(self._loaded[each] for each in segments)])
+        tables = [no_rows(schema), *(self._loaded[each] for each in segments)]
+        return pa.concat_tables(tables, promote_options="default")  # Format 1 has fewer columns.
 
     def append(self, segments: Sequence[Segment], rows: pa.Table, kind: str) -> tuple[Segment, ...]:
         """Write one segment: `rows`, after those of the latest segments if they are small.

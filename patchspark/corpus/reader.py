@@ -72,6 +72,11 @@ def storage_order(catalog: pa.Table) -> np.ndarray:
 
 def read_contents(corpus: Location, entries: pa.Table) -> Iterator[tuple[dict, bytes]]:
     """Each row of the catalog, as a dictionary, with its image's bytes."""
+    if "item" in entries.column_names:
+        from patchspark.corpus.folder import read_in_place
+
+        yield from read_in_place(corpus, entries)
+        return
     rows = (row for batch in entries.to_batches(1024) for row in batch.to_pylist())
     for name, wanted in groupby(rows, lambda entry: entry["file"]):
         with naming_damage(corpus / name):

@@ -46,6 +46,7 @@ NAMES = pa.schema(
         ("image_id", pa.string()),
         ("reason", pa.string()),
         ("metadata", pa.large_string()),
+        ("path", pa.large_string()),
     ]
 )
 """What became of each file or URL that was tried, in the state that its `stamp` tells."""
@@ -56,3 +57,4 @@ class Status(enum.StrEnum):
     FAILED = "failed"
     FILTERED = "filtered"
     IGNORED = "ignored"
+    REMOVED = "removed"

@@ -1,7 +1,7 @@
 """The images that one job works on, and their division into partitions."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.columns import id_keys, id_prefixes, integers, take_rows
+from patchspark.corpus.columns import id_keys, id_prefixes, integers, no_rows, take_rows
+from patchspark.corpus.names import image_names
 from patchspark.corpus.reader import Partition, pixel_counts, storage_order
+from patchspark.corpus.schema import NAMES
 from patchspark.storage.location import Location
 
-_ENTRY_COLUMNS = ["image_id", "source", "width", "height", "file", "row_group", "row"]
+_ENTRY_COLUMNS = {"image_id", "source", "width", "height", "file", "row_group", "row", "item"}
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,21 @@ class Selection:
     """Rows of `schema.CATALOG`."""
     read_names: Callable[[], pa.Table] | None = field(default=None, repr=False, compare=False)
     """Gives the names that were selected, if there may be others than each image's `source`."""
+    failures: Sequence[tuple[str, str]] = ()
+    """The files of a plain folder that could not be read, each with the reason."""
 
     @property
     def provenance(self) -> dict[str, Any]:
         """What a `run.json` records about the images that were read."""
         return {"corpus": str(self.corpus), "corpus_version": self.version}
 
-    def names(self) -> pa.Table:
-        """`image_id` and `name`, for every selected name. In id order, each `source` first."""
-        if self.read_names is None:
-            return self.catalog.select(["image_id", "source"]).rename_columns(["image_id", "name"])
-        names = self.read_names().select(["image_id", "name"])
+    def names(self, *columns: str) -> pa.Table:
+        """`image_id` and `name`, for every selected name. In id order, each `source` first.
+
+        `path` and `metadata` may be asked for too.
+        """
+        names = self.read_names() if self.read_names else image_names(self.catalog, no_rows(NAMES))
+        names = names.select(["image_id", "name", *columns])
         return names.filter(pc.is_in(names["image_id"], self.catalog["image_id"]))
 
     def __len__(self) -> int:
@@ -47,6 +53,10 @@ class Selection:
     def take(self, numbers: np.ndarray) -> "Selection":
         """Some of the images, numbered afresh."""
         return replace(self, catalog=take_rows(self.catalog, np.unique(numbers)))
+
+    def having(self, ids: pa.ChunkedArray) -> "Selection":
+        """Those of the images that have one of the ids, numbered afresh."""
+        return replace(self, catalog=self.catalog.filter(pc.is_in(self.catalog["image_id"], ids)))
 
     def fingerprint(self) -> str:
         """Equal for two selections exactly when they hold the same images."""
@@ -66,7 +76,7 @@ class Selection:
 
         With `numbers`, only those images are included, and they keep their numbers.
         """
-        entries = self.catalog.select(_ENTRY_COLUMNS)
+        entries = self.catalog.select([c for c in self.catalog.column_names if c in _ENTRY_COLUMNS])
         entries = entries.append_column("number", integers(np.arange(len(self))))
         if numbers is not None:
             entries = take_rows(entries, np.unique(numbers))

@@ -1,155 +1,110 @@
-"""One version of a corpus, and the choice of images from it."""
+"""Opens a corpus, stored or a plain folder, and chooses images from it."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+import functools
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.columns import last_row_of_each_id, no_rows, take_rows
-from patchspark.corpus.globs import matches
-from patchspark.corpus.index import Index
-from patchspark.corpus.log import Commit, Manifest, read_commit, versions
-from patchspark.corpus.schema import CATALOG, NAMES
+from patchspark.corpus.globs import matches, no_match
+from patchspark.corpus.names import called
 from patchspark.corpus.selection import Selection
+from patchspark.corpus.snapshot import Snapshot as Snapshot
+from patchspark.corpus.snapshot import is_plain_folder
 from patchspark.errors import InputError
 from patchspark.options.subset import Subset
 from patchspark.storage.location import Location, PathLike
 
+if TYPE_CHECKING:
+    from patchspark.corpus.folder import PlainFolder
 
-@dataclass(frozen=True)
-class Snapshot:
-    location: Location
-    version: int
-    manifest: Manifest
-    index: Index = field(repr=False, compare=False)
-    is_indexed: bool = True
-    """False if another tool made this version: `manifest` is then of an earlier one."""
-
-    @classmethod
-    def open(cls, uri: PathLike, version: int | None = None) -> "Snapshot":
-        """The latest version, or an earlier one whose files are all still there."""
-        location = Location.of(uri)
-        known = versions(location)
-        if not known:
-            raise InputError(f"there is no corpus at {location}: make one with `patchspark ingest`")
-        if version is None or version == known[-1]:
-            return cls._at(location, known, Index(location))
-        if version not in known:
-            raise InputError(f"{location} has no version {version}: its latest is {known[-1]}")
-        corpus = cls._at(location, known[: known.index(version) + 1], Index(location))
-        if gone := corpus.files.difference(location.names()):
-            raise InputError(
-                f"version {version} of {location} can no longer be read, because `remove` or"
-                f" `compact` has deleted its file {min(gone)}: use a later version"
-            )
-        return corpus
-
-    @classmethod
-    def _at(cls, location: Location, known: list[int], index: Index) -> "Snapshot":
-        for version in reversed(known):
-            if manifest := read_commit(location, version).manifest:
-                return cls(location, known[-1], manifest, index, version == known[-1])
-        return cls(location, known[-1], Manifest(), index, is_indexed=False)
-
-    def latest(self) -> "Snapshot":
-        return self._at(self.location, versions(self.location), self.index)
-
-    def history(self, count: int) -> list[Commit]:
-        """The last commits up to this version, newest first."""
-        earlier = [version for version in versions(self.location) if version <= self.version]
-        return [read_commit(self.location, version) for version in earlier[::-1][:count]]
-
-    @cached_property
-    def catalog(self) -> pa.Table:
-        """The stored images in id order: every column but the bytes, and where those are."""
-        return _stored(self._catalog_rows())
-
-    @cached_property
-    def files(self) -> frozenset[str]:
-        return frozenset(self.standing()["file"].unique().drop_null().to_pylist())
-
-    @cached_property
-    def unindexed(self) -> pa.Table:
-        """Catalog rows for what other tools have done since our last commit."""
-        if self.is_indexed:
-            return no_rows(CATALOG)
-        from patchspark.corpus.foreign import catalog_updates
-
-        stored = _stored(self.index.read(self.manifest.catalog, CATALOG))
-        return catalog_updates(self.location, self.version, stored)
-
-    def names(self) -> pa.Table:
-        return self.index.read(self.manifest.names, NAMES)
-
-    def standing(self, ids: pa.Array | pa.ChunkedArray | None = None) -> pa.Table:
-        """`image_id`, `file` and `removed` of the images, stored or not, that were ever added."""
-        rows = self._catalog_rows().select(["image_id", "file", "removed"])
-        if ids is not None:
-            rows = rows.filter(pc.is_in(rows["image_id"], ids))
-        return take_rows(rows, last_row_of_each_id(rows["image_id"]))
-
-    def rows(self, ids: Collection[str] | pa.Array) -> pa.Table:
-        """The catalog's rows for those of the ids that are stored."""
-        return self.catalog.filter(pc.is_in(self.catalog["image_id"], pa.array(ids, pa.string())))
-
-    def ids_named(self, globs: Sequence[str]) -> pa.ChunkedArray:
-        """The ids, stored or not, that have a name that matches."""
-        aliases = self.names().select(["name", "image_id"])
-        sources = self.catalog.select(["source", "image_id"]).rename_columns(aliases.schema.names)
-        names = pa.concat_tables([aliases, sources])
-        return names["image_id"].filter(matches(names["name"], globs)).drop_null()
-
-    def selection(self, catalog: pa.Table | None = None) -> Selection:
-        """Every stored image, or the given rows of the catalog."""
-        catalog = self.catalog if catalog is None else catalog
-        return Selection(self.location, self.version, catalog, self.image_names)
-
-    def image_names(self, globs: Sequence[str] = ()) -> pa.Table:
-        aliases = self.names().select(["image_id", "name"]).drop_null()
-        sources = self.catalog.select(["image_id", "source"]).rename_columns(aliases.schema.names)
-        names = pa.concat_tables([sources, aliases])
-        names = names.group_by(["image_id", "name"], use_threads=False).aggregate([])
-        names = names.filter(matches(names["name"], globs)) if globs else names
-        return names.sort_by("image_id")
-
-    def _catalog_rows(self) -> pa.Table:
-        return pa.concat_tables([self.index.read(self.manifest.catalog, CATALOG), self.unindexed])
+logger = logging.getLogger(__name__)
 
 
-def select(uri: PathLike, subset: Subset) -> Selection:
-    """The images of the corpus at `uri` that `subset` names. An empty choice is refused."""
-    return select_from(Snapshot.open(uri, subset.corpus_version), subset)
+def open_corpus(uri: PathLike, version: int | None = None) -> "Snapshot | PlainFolder":
+    """For reading."""
+    location = Location.of(uri)
+    if not is_plain_folder(location):
+        return Snapshot.open(location, version)
+    if version is not None:
+        raise InputError(f"{location} is a plain folder, with no versions: drop --corpus-version")
+    from patchspark.corpus.folder import open_folder
+
+    return open_folder(location)
 
 
-def select_from(corpus: Snapshot, subset: Subset) -> Selection:
+def select(uri: PathLike, subset: Subset, *, strict: bool = False) -> Selection:
+    """The images of the corpus at `uri` that `subset` names. An empty choice is refused.
+
+    A pattern that matches nothing gets a notice, or if `strict` is refused too.
+    """
+    return select_from(open_corpus(uri, subset.corpus_version), subset, strict=strict)
+
+
+def select_from(
+    corpus: "Snapshot | PlainFolder", subset: Subset, *, strict: bool = False
+) -> Selection:
     catalog = corpus.catalog
     if not len(catalog):
         raise InputError(
             f"version {corpus.version} of {corpus.location} holds no images:"
             " add some with `patchspark ingest`"
         )
+    included = None
     if subset.include:
-        catalog = catalog.filter(pc.is_in(catalog["image_id"], corpus.ids_named(subset.include)))
+        included = corpus.image_names.filter(_matching(corpus.image_names, subset.include, strict))
+        if not len(included):
+            raise InputError(
+                f"--include leaves no image: {no_match(corpus.image_names, subset.include[0])}"
+            )
+        catalog = called(catalog.filter(_among(catalog, included)), included)
     if subset.exclude:
-        unwanted = pc.is_in(catalog["image_id"], corpus.ids_named(subset.exclude))
-        catalog = catalog.filter(pc.invert(unwanted))
+        excluded = corpus.image_names.filter(
+            _matching(corpus.image_names, subset.exclude, strict, True)
+        )
+        catalog = catalog.filter(pc.invert(_among(catalog, excluded)))
+        _note_other_capitals(
+            corpus.image_names.filter(_among(corpus.image_names, catalog)), subset.exclude
+        )
     if not len(catalog):
         raise InputError(
             f"--include and --exclude leave no image of {corpus.location},"
             f" whose names look like {corpus.catalog['source'][0]}"
         )
-    names = partial(corpus.image_names, subset.include)
-    selection = replace(corpus.selection(catalog), read_names=names)
+    names = functools.partial(_selected_names, corpus, included)
+    selection = Selection(corpus.location, corpus.version, catalog, names, corpus.failures)
     if subset.images is not None:
         selection = selection.take(selection.shuffled(subset.seed)[: subset.images])
     return selection
 
 
-def _stored(rows: pa.Table) -> pa.Table:
-    latest = take_rows(rows, last_row_of_each_id(rows["image_id"]))
-    return latest.filter(latest["file"].is_valid()) if latest["file"].null_count else latest
+def _selected_names(corpus: "Snapshot | PlainFolder", included: pa.Table | None) -> pa.Table:
+    return corpus.image_names if included is None else included
+
+
+def _among(rows: pa.Table, others: pa.Table) -> pa.ChunkedArray:
+    return pc.is_in(rows["image_id"], others["image_id"])
+
+
+def _matching(
+    names: pa.Table, globs: Sequence[str], strict: bool, may_all_miss: bool = False
+) -> pa.ChunkedArray:
+    found = {glob: matches(names, glob) for glob in globs}
+    misses = [glob for glob, mask in found.items() if not pc.any(mask).as_py()]
+    if strict and misses:
+        raise InputError(no_match(names, misses[0]))
+    if may_all_miss or len(misses) < len(found):
+        for glob in misses:
+            logger.warning("A pattern has no effect, as %s", no_match(names, glob))
+    return functools.reduce(pc.or_, found.values())
+
+
+def _note_other_capitals(left: pa.Table, globs: Sequence[str]) -> None:
+    for glob in (glob for glob in globs if "[" not in glob):
+        if len(alike := left.filter(matches(left, glob, ignore_case=True))):
+            logger.warning(f"--exclude {glob} leaves in {alike['name'][0]}: their capitals differ.")
 
 
 Corpus = Snapshot

@@ -1,30 +1,37 @@
 """Writes the original files back out."""
 
+import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from patchspark.corpus.export_names import export_names
 from patchspark.corpus.reader import Partition
-from patchspark.corpus.table import select
+from patchspark.corpus.selection import Selection
+from patchspark.corpus.table import open_corpus, select_from
 from patchspark.corpus.writer import naming_write_failure
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import InputError
 from patchspark.options.subset import Subset
 from patchspark.progress import Advance, track
+from patchspark.result import Result
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import RUN_FILE, Output
 from patchspark.storage.tables import csv_bytes
 
 MANIFEST_FILE = "manifest.csv"
-_MANIFEST_COLUMNS = ["image_id", "source", "format", "width", "height", "bytes", "metadata"]
+_MANIFEST_COLUMNS = (
+    *("file", "image_id", "source", "format", "width", "height", "bytes", "metadata", "names"),
+)
 
 
 @dataclass(frozen=True)
-class ExportResult:
-    summary: dict[str, Any]
+class ExportResult(Result):
     paths: dict[str, str]
-    """Each image id's file, below the output folder."""
+    """Each image id's first file, below the output folder."""
 
 
 def export(
@@ -33,21 +40,34 @@ def export(
     output: PathLike,
     overwrite: bool = False,
     manifest: bool = False,
+    without: PathLike | None = None,
     subset: Subset = Subset(),
     engine: EngineLike = None,
 ) -> ExportResult:
-    """Write each image's bytes, checked against its id, under the name that it came with.
+    """Write each image's bytes, checked against its id, under each name that was selected.
 
-    `manifest` adds a CSV file that lists each file's id, source and metadata.
+    `manifest` adds a CSV file with each file's id, names and metadata. `without` is the output
+    folder of a `dedup` run, whose copies are left out. A pattern that matches nothing is refused.
+
+    >>> import patchspark
+    >>> result = patchspark.export(corpus="corpus", output="exported", manifest=True)
     """
-    selection = select(corpus, subset)
-    folder = Output(output, overwrite=overwrite)
-    if f"{folder.folder}/".startswith(f"{selection.corpus}/"):
-        raise InputError(f"{folder.folder} is inside the corpus: name another output folder")
-    catalog = selection.catalog
-    names = export_names(catalog, [RUN_FILE, MANIFEST_FILE], colons=folder.folder.is_local)
-    targets = [folder.file(name) for name in names]
-    size = int(catalog["bytes"].to_numpy().sum())
+    stored = open_corpus(corpus, subset.corpus_version)
+    selection = select_from(stored, subset, strict=True)
+    names, counts = selection.names("path", "metadata"), {}
+    folder = _claim(output, overwrite, selection, stored.image_names)
+    if without is not None:
+        from patchspark.corpus.without import without_copies
+
+        kept = without_copies(selection, names, Location.of(without))
+        names, counts = kept, {"dropped": len(names) - len(kept)}
+    paths = export_names(names, [RUN_FILE, MANIFEST_FILE], colons=folder.folder.is_local)
+    files: dict[str, list[str]] = defaultdict(list)
+    for path, image_id in dict(zip(paths, names["image_id"].to_pylist(), strict=True)).items():
+        files[image_id].append(path)
+    selection = selection.having(names["image_id"])
+    targets = [list(map(folder.file, each)) for each in files.values()]
+    size = int(selection.catalog["bytes"].to_numpy() @ list(map(len, targets)))
     with (
         start_engine(engine, selection.corpus, folder.folder) as running,
         track("Exporting", size / 1e6, "MB") as advance,
@@ -58,21 +78,49 @@ def export(
         ]
         running.map(_write_files, parts, advance)
     if manifest:
-        rows = zip(names, catalog.select(_MANIFEST_COLUMNS).to_pylist(), strict=True)
-        folder.file(MANIFEST_FILE).write_bytes(csv_bytes([{"file": n, **row} for n, row in rows]))
+        rows = _manifest(selection.catalog, names, paths, stored.image_names)
+        folder.file(MANIFEST_FILE).write_bytes(csv_bytes(rows, _MANIFEST_COLUMNS))
     summary = {
-        "images": len(names),
+        "images": len(selection),
+        "files": sum(map(len, targets)),
+        **counts,
         "bytes": size,
         "version": selection.version,
         "output": str(folder.folder),
     }
-    folder.finish("export", {"summary": summary})
-    return ExportResult(summary, dict(zip(catalog["image_id"].to_pylist(), names, strict=True)))
+    folder.finish("export", {**selection.provenance, "summary": summary})
+    return ExportResult(summary, {image_id: each[0] for image_id, each in files.items()})
 
 
-def _write_files(part: tuple[Partition, Sequence[Location]], advance: Advance) -> None:
+def _claim(output: PathLike, overwrite: bool, selection: Selection, names: pa.Table) -> Output:
+    is_plain = selection.version is None
+    originals = map(Location.of, names["name"].to_pylist()) if is_plain and overwrite else ()
+    folder = Output(output, overwrite=overwrite, inputs=originals)
+    if not is_plain and f"{folder.folder.real()}/".startswith(f"{selection.corpus.real()}/"):
+        raise InputError(f"{folder.folder} is inside the corpus: name another output folder")
+    return folder
+
+
+def _write_files(part: tuple[Partition, Sequence[Sequence[Location]]], advance: Advance) -> None:
     partition, targets = part
-    for image, target in zip(partition.read(), targets, strict=True):
-        with naming_write_failure(target.parent):
-            target.write_bytes(image.content)
-        advance(len(image.content) / 1e6)
+    for image, files in zip(partition.read(), targets, strict=True):
+        for file in files:
+            with naming_write_failure(file.parent):
+                file.write_bytes(image.content)
+            advance(len(image.content) / 1e6)
+
+
+def _manifest(
+    catalog: pa.Table, written: pa.Table, paths: list[str], names: pa.Table
+) -> list[dict[str, Any]]:
+    every = defaultdict(list)
+    for row in names.select(["image_id", "name"]).to_pylist():
+        every[row["image_id"]].append(row["name"])
+    described = catalog.select([name for name in _MANIFEST_COLUMNS if name in catalog.column_names])
+    images = {row["image_id"]: row for row in described.to_pylist()}
+    return [
+        images[row["image_id"]]
+        | {"file": path, "source": row["name"], "metadata": row["metadata"] or "{}"}
+        | {"names": json.dumps(every[row["image_id"]], ensure_ascii=False)}
+        for path, row in zip(paths, written.to_pylist(), strict=True)
+    ]

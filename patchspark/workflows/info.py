@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from patchspark.corpus.columns import numbers_in
 from patchspark.corpus.log import Commit
 from patchspark.corpus.reader import pixel_counts
-from patchspark.corpus.table import Snapshot, select_from
+from patchspark.corpus.schema import CATALOG
+from patchspark.corpus.selection import Selection
+from patchspark.corpus.table import Snapshot, open_corpus, select_from
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.options.subset import Subset
 from patchspark.scan.fold import map_corpus
@@ -41,8 +43,13 @@ def info(
 
     With `output`, also write a contact sheet there; only its images are read.
     """
-    stored = Snapshot.open(corpus, subset.corpus_version)
-    selection = select_from(stored, subset) if output or len(stored.catalog) else stored.selection()
+    stored = open_corpus(corpus, subset.corpus_version)
+    if output or len(stored.catalog):
+        selection = select_from(stored, subset)
+    else:
+        selection = Selection(stored.location, stored.version, stored.catalog)
+    history = stored.history(_HISTORY_LENGTH) if isinstance(stored, Snapshot) else []
+    files = selection.catalog["file"] if history else selection.names()["name"]
     catalog = selection.catalog
     formats = pc.value_counts(catalog["format"]).to_pylist()
     summary = {
@@ -51,9 +58,11 @@ def info(
         "images": len(catalog),
         "megapixels": int(pixel_counts(catalog).sum()) / 1e6,
         "bytes": int(numbers_in(catalog["bytes"]).sum()),
-        "files": len(catalog["file"].unique()),
+        "files": len(files.unique()),
         "formats": dict(Counter({f["values"]: f["counts"] for f in formats}).most_common()),
-        "history": list(map(_describe, stored.history(_HISTORY_LENGTH))),
+        "history": list(map(_describe, history)),
+        "failed": len(selection.failures),
+        "failures": [{"source": name, "reason": reason} for name, reason in selection.failures],
     }
     if output is not None:
         from patchspark.reports.info import contact_sheet, thumbnail
@@ -65,8 +74,8 @@ def info(
             pictures = map_corpus(running, thumbnail, shown, "Drawing")
         summary["report"] = str(folder.folder / REPORT_FILE)
         folder.file(REPORT_FILE).write_bytes(contact_sheet(summary, shown.catalog, pictures))
-        folder.finish("info", {"summary": summary})
-    return CorpusInfo(summary, catalog)
+        folder.finish("info", {**selection.provenance, "summary": summary})
+    return CorpusInfo(summary, catalog.select(CATALOG.names))
 
 
 def _describe(commit: Commit) -> dict[str, Any]:

@@ -103,7 +103,8 @@ def _refuse_a_slip(corpus: Snapshot, glob: str, ids: pa.ChunkedArray) -> None:
     sources = corpus.rows(ids.combine_chunks())["source"]
     if len(sources) < max(2, len(corpus.catalog)):
         return
-    if not pc.all(matches(pc.replace_substring_regex(sources, "^.*/", ""), [glob])).as_py():
+    files = pc.replace_substring_regex(sources, "^.*/", "/")
+    if not pc.all(matches(pa.table({"seen": files}), glob)).as_py():
         raise InputError(
             f"{glob} matches every image, through the name of a folder: use '*/FOLDER/*' or '*'"
             " if that is meant, or else a narrower pattern"

@@ -18,3 +18,11 @@ def site():
 def small_rounds(monkeypatch):
     """Starts at one item per task, so that a few photos take several commits."""
     monkeypatch.setattr("patchspark.corpus.ingestion.schedule.FIRST_BATCH_BYTES", 1)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Keeps what is remembered about plain folders out of the user's own cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("patchspark.corpus.folder_cache._user_cache", lambda: str(folder))
+    return folder

@@ -34,7 +34,7 @@ from tests.corpus.stock import (
 from tests.pictures import photo
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "corpus-1"
-FIXTURE_IDS = {"a.png": "dea67fd0", "b/b.png": "ea9a10dd"}
+FIXTURE_IDS = {"copy.png": "dea67fd0", "a.png": "dea67fd0", "b/b.png": "ea9a10dd"}
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_export_stays_inside_its_folder_and_overwrites_nothing(tmp_path, corpus)
 def test_export_names_never_collide(parts):
     paths = ["/".join(each) for each in parts]
     ids = [id_of(bytes([number])) for number in range(len(paths))]
-    catalog = table({"path": paths, "source": [f"/a/{path}" for path in paths], "image_id": ids})
+    catalog = table({"path": paths, "name": [f"/a/{path}" for path in paths], "image_id": ids})
     names = [name.lower() for name in export_names(catalog, [], colons=False)]
     assert len(set(names)) == len(paths)
     assert not any(other.startswith(f"{name}/") for name in names for other in names)

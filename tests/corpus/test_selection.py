@@ -48,14 +48,14 @@ def ids(corpus, **subset):
     ],
 )
 def test_globs(glob, rows):
-    assert np.flatnonzero(matches(pa.chunked_array([NAMES]), [glob])).tolist() == rows
+    assert np.flatnonzero(matches(pa.table({"name": NAMES, "seen": NAMES}), glob)).tolist() == rows
 
 
 def test_filters_combine_and_an_empty_choice_is_refused(forty):
     chosen = select(forty, Subset(include=["1?.jpg", "2.jpg"], exclude="1[1-9].jpg"))
     names = sorted(name.rpartition("/")[2] for name in chosen.catalog["source"].to_pylist())
     assert names == ["10.jpg", "2.jpg"]
-    with pytest.raises(InputError, match="leave no image"):
+    with pytest.raises(InputError, match="leaves no image"):
         ids(forty, include="*.png")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from patchspark.corpus.columns import joined
 from patchspark.corpus.ingestion.intake import too_long
 from patchspark.corpus.schema import Status
 from patchspark.corpus.table import Snapshot
@@ -41,10 +42,13 @@ def _recall(corpus: Snapshot, items: pa.Table, options: IngestOptions) -> tuple[
     names = names.filter(pc.is_in(names["name"], items["name"])) if len(names) else names
     newest_first = names.take(np.arange(len(names))[::-1])
     places = pc.index_in(_keys(items), _keys(newest_first)) if len(names) else None
-    last = newest_first.select(["status", "image_id", "reason"]).take(
+    last = newest_first.select(["status", "image_id", "reason", "path"]).take(
         pa.nulls(len(items), pa.int32()) if places is None else places
     )
     settled = _settled(corpus, last, options)
+    # A file that now comes through a folder further up gets a new record, which patterns need.
+    is_wider = pc.greater(pc.binary_length(items["path"]), pc.binary_length(last["path"]))
+    settled["duplicates"] = settled["duplicates"] & ~is_wider.fill_null(False).to_numpy()
     counts = Counter({name: int(mask.sum()) for name, mask in settled.items()})
     counts["unchanged"] = counts["duplicates"]
 
@@ -71,8 +75,7 @@ def _settled(corpus: Snapshot, last: pa.Table, options: IngestOptions) -> dict[s
 
 
 def _keys(table: pa.Table) -> pa.ChunkedArray:
-    separator = pa.scalar("\0", pa.large_string())
-    return pc.binary_join_element_wise(table["name"], table["stamp"], separator)
+    return joined(table["name"], table["stamp"])
 
 
 def _equal(column: pa.ChunkedArray, text: str) -> np.ndarray:
