@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from patchspark.imaging import jpeg
-from patchspark.imaging.deep import deep_samples, unusual_tiff
+from patchspark.imaging import heif, jpeg
+from patchspark.imaging.cicp import Cicp
+from patchspark.imaging.deep import deep_samples
 from patchspark.imaging.header import (
     UnreadableImageError,
     explaining_failure,
@@ -15,8 +16,11 @@ from patchspark.imaging.header import (
     orientation_of,
     readable_format,
 )
+from patchspark.imaging.jxl import read_jxl
+from patchspark.imaging.png import cicp_of
 from patchspark.imaging.profiles import cmyk_in_srgb, in_srgb, transform_to_srgb
 from patchspark.imaging.recognise import format_of
+from patchspark.imaging.tiff import unusual_tiff
 
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 """Of red, green and blue, from BT.601."""
@@ -55,16 +59,19 @@ class Description:
 
 
 @dataclass(frozen=True)
-class Luma:
-    """An upright grey image, of which each pixel is the mean of a square of the original's."""
+class Reduced:
+    """An upright image, of which each pixel is the mean of a square of the original's."""
 
     pixels: np.ndarray
-    """uint8, of shape (height, width) divided by `reduction` and rounded up."""
+    """uint8. Its sides are `height` and `width`, divided by `reduction` and rounded up."""
     width: int
     """Of the upright original, as is `height`."""
     height: int
     reduction: int
     """The side of that square: a power of two."""
+
+
+Luma = Reduced
 
 
 def decode(content: bytes) -> np.ndarray:
@@ -86,11 +93,14 @@ def read_picture(content: bytes, *, to_srgb: bool = True) -> Picture:
     """
     with explaining_failure():
         format = readable_format(content)
-        (colour, alpha), profile, orientation = _stored_layers(content, format)
-        if profile and not transform_to_srgb(profile, "L" if colour.shape[2] == 1 else "RGB"):
-            profile = None
-        if profile and to_srgb:
-            colour, profile = in_srgb(colour, profile), None
+        (colour, alpha), space, orientation = _stored_layers(content, format)
+        profile = None
+        if isinstance(space, Cicp):
+            colour = colour if space.is_srgb else space.in_srgb(colour)
+        elif space and to_srgb:
+            colour = in_srgb(colour, space)
+        elif space and transform_to_srgb(space, "L" if colour.shape[2] == 1 else "RGB"):
+            profile = space
     alpha = None if alpha is None else upright(alpha, orientation)
     return Picture(upright(colour, orientation), alpha, format, profile)
 
@@ -107,31 +117,40 @@ def validate(content: bytes) -> Description:
     return Description(picture.format, picture.colour.shape[1], picture.colour.shape[0])
 
 
-def decode_luma(content: bytes, side: int) -> Luma:
-    """A reduced grey view of what `decode` gives, which a JPEG yields for a fraction of the work.
+def decode_reduced(content: bytes, side: int) -> Reduced:
+    """What `decode` gives, halved for as long as its longer side stays at or above `side`.
 
-    It is halved for as long as its longer side stays at or above `side`.
+    A JPEG file yields that for a fraction of the work.
     """
+    return _reduced(content, side, "RGB")
+
+
+def decode_luma(content: bytes, side: int) -> Reduced:
+    """`decode_reduced` in grey, with pixels of two dimensions. It is quicker still."""
+    return _reduced(content, side, "L")
+
+
+def _reduced(content: bytes, side: int, mode: str) -> Reduced:
     with suppress(UnreadableImageError), explaining_failure():
-        if format_of(content) == "JPEG" and (image := open_image(content, "JPEG")).mode != "CMYK":
-            return _jpeg_luma(image, side)
+        is_jpeg = format_of(content) == "JPEG" and jpeg.has_end(content)
+        if is_jpeg and (image := open_image(content, "JPEG")).mode != "CMYK":
+            return _reduced_jpeg(image, side, mode)
     pixels = decode(content)
-    if pixels.dtype != np.uint8:
-        pixels = (pixels >> 8).astype(np.uint8)
-    grey = Image.fromarray(pixels).convert("L")
-    reduction = _reduction(grey, side)
-    return Luma(np.asarray(grey.reduce(reduction)), *grey.size, reduction)
+    image = Image.fromarray(pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8))
+    reduction = _reduction(image, side)
+    return Reduced(np.asarray(image.reduce(reduction).convert(mode)), *image.size, reduction)
 
 
-def _jpeg_luma(image: Image.Image, side: int) -> Luma:
+def _reduced_jpeg(image: Image.Image, side: int, mode: str) -> Reduced:
     (width, height), reduction = _upright_size(image), _reduction(image, side)
     profile = image.info.get("icc_profile")
     transform = transform_to_srgb(profile, image.mode) if profile else None
-    by_decoder = 1 << min(reduction, 8, *image.size).bit_length() - 1
-    image.draft(None if transform else "L", (image.width // by_decoder, image.height // by_decoder))
-    grey = transform.apply(image).convert("L") if transform else image
-    pixels = np.asarray(grey.reduce(reduction // by_decoder) if reduction > by_decoder else grey)
-    return Luma(upright(pixels, orientation_of(image)), width, height, reduction)
+    drafted = 1 << min(reduction, 8, *image.size).bit_length() - 1
+    image.draft(None if transform else mode, (image.width // drafted, image.height // drafted))
+    small = image.reduce(reduction // drafted) if reduction > drafted else image
+    small = transform.apply(small) if transform else small
+    pixels = np.asarray(small if small.mode == mode else small.convert(mode))
+    return Reduced(upright(pixels, orientation_of(image)), width, height, reduction)
 
 
 def _reduction(image: Image.Image, side: int) -> int:
@@ -150,27 +169,47 @@ def load_jpeg(content: bytes) -> Image.Image:
         image.load()
         return image
 
-    try:
-        return loaded(content)
-    except OSError:
-        if scans := jpeg.through_last_scan(content):
-            image = loaded(scans + jpeg.END)
-            if image.tobytes() == loaded(scans + jpeg.noise() + jpeg.END).tobytes():
-                return image
-        raise
+    if jpeg.has_end(content):
+        with suppress(OSError):
+            return loaded(content)
+    if scans := jpeg.through_last_scan(content):
+        image = loaded(scans + jpeg.END)
+        if image.tobytes() == loaded(scans + jpeg.noise() + jpeg.END).tobytes():
+            return image
+    raise OSError(
+        "its image data is damaged" if jpeg.has_end(content) else "image file is truncated"
+    )
 
 
-def _stored_layers(content: bytes, format: str) -> tuple[Layers, bytes | None, int]:
-    """With the ICC profile and the orientation that are still to be applied."""
+def _stored_layers(content: bytes, format: str) -> tuple[Layers, Cicp | bytes | None, int]:
+    """With the colour space or ICC profile, and the orientation, that are still to be applied."""
+    space: Cicp | bytes | None
+    if format == "JXL":
+        samples, space = read_jxl(content)
+        return _split(samples), space, 1
     if format == "TIFF" and (unusual := unusual_tiff(content)):
         samples, orientation, profile = unusual
-        return _deep_layers(samples, None), profile, orientation
+        return _split(samples), profile, orientation
     image = load_jpeg(content) if format == "JPEG" else open_image(content, format)
-    deep = deep_samples(image, content, format)
-    image.load()
-    profile = image.info.get("icc_profile")
-    layers = _layers(image) if deep is None else _deep_layers(deep, image.info.get("transparency"))
-    return layers, None if image.mode == "CMYK" else profile, orientation_of(image)
+    space = None if image.mode == "CMYK" else _colour_space(image, content)
+    if isinstance(space, Cicp) and format != "PNG":
+        deep = heif.full_depth(image, content)
+    else:
+        deep = deep_samples(image, content, format)
+    if deep is None or format not in ("HEIF", "AVIF"):  # Loading may turn it, or find its EXIF.
+        image.load()
+    layers = _layers(image) if deep is None else _split(deep, image.info.get("transparency"))
+    return layers, space, orientation_of(image)
+
+
+def _colour_space(image: Image.Image, content: bytes) -> Cicp | bytes | None:
+    """Beside codes that tell of HDR, a profile is only a stand-in for older viewers."""
+    profile, codes = image.info.get("icc_profile"), None
+    if image.format in ("HEIF", "AVIF"):
+        codes = heif.nclx_of(image, content)
+    elif image.format == "PNG":
+        codes = cicp_of(content)
+    return codes if codes and not codes.is_srgb and (codes.is_hdr or not profile) else profile
 
 
 def _layers(image: Image.Image) -> Layers:
@@ -184,7 +223,7 @@ def _layers(image: Image.Image) -> Layers:
     return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode))), alpha
 
 
-def _deep_layers(samples: np.ndarray, clear_colour: object) -> Layers:
+def _split(samples: np.ndarray, clear_colour: object = None) -> Layers:
     if samples.shape[2] in (2, 4):
         return samples[..., :-1], samples[..., -1]
     if clear_colour is None:

@@ -54,6 +54,8 @@ def readable_format(content: bytes) -> str:
 
 def open_image(content: bytes, format: str) -> Image.Image:
     """Read the header alone, and refuse an image that is too large."""
+    if format == "JXL":
+        raise UnreadableImageError("JPEG XL can be read, but not edited: convert it first")
     content, profile = sound_png(content) if format == "PNG" else (content, None)
     image = reader_of(format)(io.BytesIO(content))
     check_size(*image.size)

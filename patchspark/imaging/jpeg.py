@@ -33,6 +33,10 @@ def outline(content: bytes) -> bytes | None:
     return b"".join(parts) if is_whole else None
 
 
+def has_end(content: bytes) -> bool:
+    return content.endswith(END) or any(code == END[1] for code, _, _ in _segments(content))
+
+
 def through_last_scan(content: bytes) -> bytes | None:
     """The file up to where its last scan stops. None if that scan has not even begun."""
     missing: set[tuple[int, int]] = set()
@@ -52,6 +56,11 @@ def through_last_scan(content: bytes) -> bytes | None:
                 # The zeros of a download that stopped would decode, like any other bits.
                 return scans[: len(scans.rstrip(b"\0")) + 2].rstrip(b"\xff")
     return None
+
+
+def trailer(content: bytes) -> bytes:
+    """What follows the end marker, such as a motion photo's clip."""
+    return next((content[end:] for code, _, end in _segments(content) if code == END[1]), b"")
 
 
 def noise() -> bytes:

@@ -3,6 +3,8 @@
 import zlib
 from collections.abc import Iterator
 
+from patchspark.imaging.cicp import Cicp
+
 _SIGNATURE_BYTES = 8
 _MAX_TEXT_BYTES = 48 * 2**20
 """Of all chunks together, unpacked. Editors leave megabytes of history in a PNG's XMP."""
@@ -23,7 +25,7 @@ def sound_png(content: bytes) -> tuple[bytes, bytes | None]:
         data = chunk[8:-4]
         if not kind[:1].islower() or kind == b"fdAT":
             kept.append(chunk)
-        elif zlib.crc32(chunk[4:-4]).to_bytes(4) != chunk[-4:] or len(data) < lengths.get(kind, 0):
+        elif not _is_intact(chunk) or len(data) < lengths.get(kind, 0):
             continue
         elif kind not in (b"iCCP", b"tEXt", b"zTXt", b"iTXt"):
             kept.append(chunk)
@@ -35,6 +37,20 @@ def sound_png(content: bytes) -> tuple[bytes, bytes | None]:
             elif is_whole and room > 0:
                 kept.append(_chunk(b"tEXt" if kind == b"zTXt" else kind, head + text))
     return b"".join(kept), profile
+
+
+def cicp_of(content: bytes) -> Cicp | None:
+    """The colour space that a cICP chunk gives, as in HDR screenshots."""
+    for kind, chunk in _chunks(content):
+        if kind == b"cICP" and len(chunk) == 16 and _is_intact(chunk):
+            return Cicp(*chunk[8:10])
+        if kind == b"IDAT":
+            break
+    return None
+
+
+def _is_intact(chunk: memoryview) -> bool:
+    return zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]
 
 
 def _chunks(content: bytes) -> Iterator[tuple[bytes, memoryview]]:

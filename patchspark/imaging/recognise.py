@@ -10,7 +10,7 @@ RAW_EXTENSIONS = frozenset(
     {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".kdc", ".mrw", ".nef"}
     | {".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"}
 )
-# RAW and JPEG XL cannot be read, but they are photos: they fail aloud instead of being ignored.
+# RAW files cannot be read, but they are photos: they fail aloud instead of being ignored.
 IMAGE_EXTENSIONS = RAW_EXTENSIONS | (
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp", ".tif"}
     | {".tiff", ".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".jxl"}
@@ -27,11 +27,28 @@ _SIGNATURES = {
     "AVIF": rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,4}avi[fs])",
     "HEIF": rb"....ftyp(?:he[iv][cxms]|m[is]f1)",
     "JPEG2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  \r\n\x87\n",
+    "JXL": rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n",
     "PPM": rb"P[1-6]\s+(?:#|\d+\s+\d)",
 }
 _SIGNATURE = re.compile(
     b"|".join(b"(?P<%b>%b)" % (name.encode(), pattern) for name, pattern in _SIGNATURES.items()),
     re.DOTALL,
+)
+
+_SYSTEM_FOLDERS = {
+    "macOS": r"__MACOSX|\.AppleDouble|\.Trash(es)?|\.Spotlight-V100|\.TemporaryItems"
+    r"|\.DocumentRevisions-V100|\.fseventsd|Network Trash Folder",
+    "Windows": r"\$RECYCLE\.BIN|RECYCLER|System Volume Information",
+    "Linux and Android": r"\.Trash-\d+|\.thumbnails|\.cache/thumbnails|\.local/share/Trash"
+    r"|\.dtrash|\.sh_thumbnails",
+    "Synology": r"@eaDir|#recycle|#snapshot|@sharesnap|@SynoResource|@tmp",
+    "QNAP": r"\.@__thumb|\.@__qini|@Recycle|@Recently-Snapshot|\.@upload_cache",
+    "Other file servers": r"\.recycle|\.wdmc|\.snapshots?|\.zfs|\.webaxs|trashbox",
+    "Sync and photo tools": r"\.stversions|\.dropbox\.cache|\.picasaoriginals|\.ipynb_checkpoints"
+    r"|\.git|[^/]*\.lrdata|[^/]*\.photoslibrary/(resources|private)",
+}
+_LITTER = re.compile(
+    rf"(^|/)(({'|'.join(_SYSTEM_FOLDERS.values())})/|(\._|\.trashed-\d+-)[^/]*$)", re.IGNORECASE
 )
 
 
@@ -45,9 +62,12 @@ def extension_of(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
-def is_litter(name: str) -> bool:
-    """Whether this is one of the resource forks that macOS names after the real files."""
-    return posixpath.basename(name).startswith("._") or "__MACOSX" in name.split("/")
+def is_litter(path: str) -> bool:
+    """Whether a system keeps this beside the photos: a thumbnail, a fork, or what is in a bin.
+
+    `path` starts below the folder that the user named, so that such a folder can be named.
+    """
+    return _LITTER.search(path) is not None
 
 
 def is_image(name: str, read: Callable[[int], bytes]) -> bool:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from patchspark.imaging.decode import LUMA_WEIGHTS, decode, decode_luma, to_float
+from patchspark.imaging.decode import LUMA_WEIGHTS, decode, decode_luma, decode_reduced, to_float
 from tests.imaging.files import RED_AND_BLUE_SWAPPED, exif, saved
 from tests.pictures import photo
 
@@ -25,6 +25,8 @@ def test_luma_is_the_decoded_picture_reduced(side, reduction, format, mode, sett
     assert (luma.height, luma.width, luma.reduction) == (*full.shape, reduction)
     means = full.reshape(len(full) // reduction, reduction, -1, reduction).mean(axis=(1, 3))
     assert np.abs(luma.pixels - means).mean() < 1.5
+    in_colour = decode_reduced(content, side).pixels
+    assert np.abs(in_colour @ LUMA_WEIGHTS - means).mean() < 1.5
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG"])
