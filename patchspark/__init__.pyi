@@ -23,6 +23,7 @@ from .options.search import SearchOptions as SearchOptions
 from .options.study import StudyOptions as StudyOptions
 from .options.subset import Subset as Subset
 from .result import Result as Result
+from .scan.estimate import Estimate as Estimate
 from .workflows.aspect_evaluate import evaluate_aspect as evaluate_aspect
 from .workflows.aspect_refresh import Refresh as Refresh
 from .workflows.aspect_refresh import refresh_aspect as refresh_aspect
@@ -39,8 +40,6 @@ from .workflows.dedup import DedupResult as DedupResult
 from .workflows.dedup import dedup as dedup
 from .workflows.demo import demo as demo
 from .workflows.denoise import denoise as denoise
-from .workflows.estimate import Estimate as Estimate
-from .workflows.estimate import estimate_search as estimate_search
 from .workflows.export import ExportResult as ExportResult
 from .workflows.export import export as export
 from .workflows.info import CorpusInfo as CorpusInfo
@@ -60,8 +59,10 @@ from .workflows.remove import RemoveResult as RemoveResult
 from .workflows.remove import remove as remove
 from .workflows.repair import repair as repair
 from .workflows.search import SearchResult as SearchResult
+from .workflows.search import estimate_search as estimate_search
 from .workflows.search import search as search
 from .workflows.study import Study as Study
+from .workflows.study import estimate_study as estimate_study
 from .workflows.study import study as study
 from .workflows.upscale import upscale as upscale
 

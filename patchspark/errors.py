@@ -15,3 +15,7 @@ class NoImagesError(InputError):
 
 class DamagedCorpusError(PatchsparkError):
     """A file of the corpus is missing or does not hold the bytes that were stored."""
+
+
+class UndecodableImageError(PatchsparkError):
+    """A stored image has its bytes, and they do not decode. A pass skips it, and names it."""

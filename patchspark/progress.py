@@ -1,11 +1,11 @@
 """Lets long work say how far it is, without knowing whether anything shows it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 Advance = Callable[[float], None]
-"""Adds an amount to the work done. It may be called from any thread."""
+"""Adds an amount to the work done, from any thread. A negative one is work that is not needed."""
 
 Display = Callable[[str, float, str], AbstractContextManager[Advance]]
 
@@ -30,3 +30,10 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {name}"
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def some_names(names: Iterable[str], most: int = 3) -> str:
+    """The first few, and how many more there are."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if listed[most:] else ""
+    return ", ".join(listed[:most]) + more

@@ -43,6 +43,10 @@ class _Pace:
         self.started = time.monotonic()
         self.lock = threading.Lock()
 
+    def advance(self, amount: float) -> None:
+        self.done += max(amount, 0)
+        self.total += min(amount, 0)
+
     def __str__(self) -> str:
         rate = self.done / max(time.monotonic() - self.started, 1e-6)
         if not rate:
@@ -68,11 +72,11 @@ def _bar(label: str, total: float, unit: str) -> Iterator[Advance]:
 
         def advance(amount: float) -> None:
             with pace.lock:
-                pace.done += amount
-                bar.update(task, completed=pace.done, pace=str(pace))
+                pace.advance(amount)
+                bar.update(task, total=pace.total, completed=pace.done, pace=str(pace))
 
         yield advance
-        bar.update(task, completed=total)
+        bar.update(task, total=1, completed=1)
 
 
 @contextmanager
@@ -84,9 +88,9 @@ def _lines(label: str, total: float, unit: str) -> Iterator[Advance]:
     def advance(amount: float) -> None:
         nonlocal due
         with pace.lock:
-            pace.done += amount
-            if time.monotonic() >= due and pace.done < total:
+            pace.advance(amount)
+            if time.monotonic() >= due and 0 < pace.done < pace.total:
                 due = time.monotonic() + _LINE_SECONDS
-                print(f"{label}: {pace.done / total:.0%}, {pace}", file=sys.stderr)
+                print(f"{label}: {pace.done / pace.total:.0%}, {pace}", file=sys.stderr)
 
     yield advance

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, get_args, get_origin, get_type_hints
 
 from patchspark.errors import InputError
 from patchspark.options.engine import EngineOptions
+from patchspark.options.estimate import EstimateOptions
 from patchspark.options.fields import Options, Spec, flag_of
 from patchspark.options.subset import Subset
 
@@ -92,7 +93,7 @@ class Parser(argparse.ArgumentParser):
         self.add_keyword("inputs", nargs="+", metavar=metavar, help=help)
 
     def add_corpus(self, *, needed: bool = True) -> None:
-        help = "the corpus: a folder or an hdfs:// URI"
+        help = "the corpus, by its path or URI; for reading, a plain folder of photos will do"
         self.add_keyword("--corpus", needed=needed, metavar="URI", help=help)
 
     def add_output(self, metavar: str = "DIR", *, needed: bool = True) -> None:
@@ -103,6 +104,11 @@ class Parser(argparse.ArgumentParser):
 
     def add_switch(self, flag: str, help: str) -> None:
         self.add_keyword(flag, action="store_true", default=None, help=help)
+
+    def add_estimate(self) -> None:
+        """Adds the keywords `estimate` and `target`, for `verb.estimating`."""
+        self.add_switch("--estimate", "time a sample, and predict the job; needs no --output")
+        self.add_options(EstimateOptions, "with --estimate", "target")
 
     def add_subset(self, *, skip: Collection[str] = ()) -> None:
         self.add_options(Subset, "part of the corpus", "subset", skip=skip)

@@ -6,7 +6,7 @@ from typing import Any
 import patchspark
 from patchspark.cli.parser import Parser
 from patchspark.cli.search import add_search_options
-from patchspark.cli.verb import Reply, Verb
+from patchspark.cli.verb import Reply, Verb, estimating
 from patchspark.options.study import Question, StudyOptions
 
 _FIT = (
@@ -19,6 +19,7 @@ def _configure_study(parser: Parser) -> None:
     parser.add_inputs("QUERY", "an image to rebuild, or a folder of them")
     parser.add_options(StudyOptions, "study", "plan")
     add_search_options(parser, skip=("patch_size", "k", "per_source"))
+    parser.add_estimate()
 
 
 def _study(inputs: list[str], **keywords: Any) -> Reply:
@@ -67,7 +68,7 @@ VERBS = [
         "Measure how much data each patch size needs, and fit the quality law.",
         "patchspark study holdout/ --corpus corpus --output study --repeats 3",
         _configure_study,
-        _study,
+        estimating(_study, "estimate_study"),
     ),
     Verb(
         "predict",

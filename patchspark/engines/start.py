@@ -1,6 +1,5 @@
 """Turns the user's choice into a running engine."""
 
-import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -19,7 +18,6 @@ from patchspark.storage.location import Location
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-logger = logging.getLogger(__name__)
 
 EngineLike: TypeAlias = Union[str, EngineOptions, "SparkSession", Engine, None]
 """`"spark"`, `"threads"`, options, or a session or engine of the caller's, which stays running."""
@@ -56,21 +54,18 @@ def _engine_for(choice: EngineLike) -> Iterator[Engine]:
 @contextmanager
 def _start(options: EngineOptions) -> Iterator[Engine]:
     submitted = is_submitted()
-    if options.engine == "threads":
+    if options.engine == "threads" or not (options.engine or options.master or submitted):
         yield ThreadsEngine(options.cores)
-    elif submitted or _has_java():
-        from patchspark.engines.session import spark_session
-        from patchspark.engines.spark import SparkEngine
-
-        with spark_session(options, submitted=submitted) as session:
-            yield SparkEngine(session)
-    elif options.engine or options.master:
+        return
+    if not (submitted or has_java()):
         raise InputError("Spark needs Java 17 or later: install it, or use --engine threads")
-    else:
-        logger.warning("Java was not found, so this runs on the threads engine instead of Spark.")
-        yield ThreadsEngine(options.cores)
+    from patchspark.engines.session import spark_session
+    from patchspark.engines.spark import SparkEngine
+
+    with spark_session(options, submitted=submitted) as session:
+        yield SparkEngine(session)
 
 
-def _has_java() -> bool:
+def has_java() -> bool:
     home = os.environ.get("JAVA_HOME")
     return bool(shutil.which("java", path=os.path.join(home, "bin") if home else None))

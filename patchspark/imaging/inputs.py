@@ -1,14 +1,19 @@
-"""The images that a user names: files, folders or arrays."""
+"""The images that a user names: files, folders, arrays or PIL images."""
 
 import hashlib
+import io
+import logging
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Any, TypeVar
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from patchspark.errors import InputError
 from patchspark.imaging.decode import Picture, read_picture
@@ -18,8 +23,13 @@ from patchspark.storage.location import Location, PathLike
 from patchspark.storage.text import printable
 from patchspark.storage.walk import walk
 
-ImageLike = PathLike | np.ndarray
-ImagesLike = ImageLike | Sequence[ImageLike]
+logger = logging.getLogger(__name__)
+
+ImageLike = PathLike | np.ndarray | Image.Image
+ImagesLike = ImageLike | Iterable[ImageLike]
+Read = TypeVar("Read")
+
+_MOST_LISTED_FAILURES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +61,45 @@ class InputImage:
         return hashlib.sha256(self.origin.read_bytes()).hexdigest()
 
 
+class Failures:
+    """The inputs that a verb had to leave out. One bad file must not cost a folder its results."""
+
+    def __init__(self) -> None:
+        self.listed: list[dict[str, str]] = []
+
+    def readable(
+        self, inputs: Sequence[InputImage], read: Callable[[InputImage], Read]
+    ) -> Iterator[tuple[InputImage, Read]]:
+        """Each input with what `read` makes of it. If it refuses them all, that is an error."""
+        errors: list[tuple[InputImage, InputError]] = []
+        has_one = False
+        for image in inputs:
+            try:
+                value = read(image)
+            except InputError as error:
+                errors.append((image, InputError(*error.args)))  # Without the frames' pixels.
+                continue
+            has_one = True
+            yield image, value
+        if errors and not has_one:
+            others = f" (and the other {len(errors) - 1:,} failed too)" if errors[1:] else ""
+            raise InputError(f"{errors[0][1]}{others}")
+        for image, reason in errors:
+            self.add(image, reason)
+
+    def add(self, image: InputImage, reason: object) -> None:
+        logger.warning("Skipped: %s", reason)
+        self.listed.append({"source": image.label, "reason": str(reason)})
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {"failed": len(self.listed), "failures": self.listed[:_MOST_LISTED_FAILURES]}
+
+
 def list_inputs(images: ImagesLike) -> list[InputImage]:
     """Expand folders, in name order. A file that is named twice is listed once."""
-    given = [images] if isinstance(images, str | os.PathLike | Location | np.ndarray) else images
-    if not isinstance(given, Iterable):
-        raise InputError(f"images are paths or NumPy arrays, not {type(images).__name__}")
     listed: dict[object, InputImage] = {}
-    for number, item in enumerate(given):
+    for number, item in enumerate(_items(images)):
         if isinstance(item, np.ndarray):
             listed[number] = InputImage(f"array-{number}", f"array-{number}", item)
         else:
@@ -103,6 +145,43 @@ def output_names(images: Sequence[InputImage], suffix: str | None = None) -> lis
     return [names[number] for number in range(len(images))]
 
 
+def _items(images: ImagesLike) -> Iterator[PathLike | np.ndarray]:
+    """An array of four dimensions is a batch of images."""
+    if isinstance(images, Image.Image):
+        yield _pil_array(images)
+    elif isinstance(images, str | os.PathLike | Location):
+        yield images
+    elif isinstance(images, np.ndarray) and images.dtype.kind not in "OU":
+        yield from images if images.ndim == 4 else [images]
+    elif getattr(images, "ndim", 0) > 1 or isinstance(images, bytes | dict):
+        raise _wrong_kind(images)
+    elif isinstance(images, Iterable):
+        for item in images:
+            yield from _items(item)
+    else:
+        raise _wrong_kind(images)
+
+
+def _wrong_kind(value: object) -> InputError:
+    return InputError(f"images are paths, NumPy arrays or PIL images, not {type(value).__name__}")
+
+
+def _pil_array(image: Image.Image) -> np.ndarray:
+    """Through the one decoder, so that it gives what the file that it came from would."""
+    stream, profile = io.BytesIO(), image.info.get("icc_profile")
+    try:
+        upright = ImageOps.exif_transpose(image)
+        if upright.has_transparency_data and upright.mode not in ("LA", "RGBA"):
+            upright = upright.convert("LA" if upright.mode in ("1", "L") else "RGBA")
+        elif upright.mode in ("HSV", "YCbCr", "RGBX"):
+            upright = upright.convert("RGB")
+        upright.save(stream, "TIFF", compression="raw", icc_profile=profile)
+        picture = read_picture(stream.getvalue())
+    except (UnreadableImageError, OSError, ValueError) as error:
+        raise InputError(f"cannot read the PIL image: {error}") from None
+    return picture.colour if picture.alpha is None else np.dstack([picture.colour, picture.alpha])
+
+
 def _files(path: PathLike) -> Iterator[InputImage]:
     location, typed = Location.of(path), printable(str(path))
     if not location.exists():
@@ -122,8 +201,9 @@ def _holds_image(file: Location) -> bool:
     def read(size: int) -> bytes:
         if not file.filesystem.isfile(file.path):
             return b""
-        with file.open() as stream:
+        with suppress(OSError), file.open() as stream:
             return stream.read(size)
+        return b""  # It is judged by its name, and fails when it is read.
 
     return is_image(file.path, read)
 

@@ -13,7 +13,7 @@ class EngineOptions(Options):
 
     engine: str | None = option(
         None,
-        "spark, or threads for this process alone (default: spark; threads if Java is missing)",
+        "threads, in this process, or spark (default: spark under spark-submit or --master)",
         choices=("spark", "threads"),
     )
     master: str | None = option(None, "the Spark master (default: local mode)", metavar="URL")

@@ -1,4 +1,4 @@
-"""The job that `search --estimate` predicts."""
+"""The job that `--estimate` predicts."""
 
 from dataclasses import dataclass
 

@@ -27,6 +27,8 @@ class Spec:
     """For a tuple field: one flag takes several values, as well as being repeatable."""
     needs_one: bool = False
     """For a tuple field: it may not be empty."""
+    advice: str = ""
+    """What to do instead, for a value above the maximum."""
 
 
 def option(default: Any, help: str, **spec: Any) -> Any:
@@ -47,9 +49,9 @@ class Options:
             value = getattr(self, declared.name)
             if value is None:
                 continue
-            if isinstance(declared.default, tuple) and isinstance(value, str):
+            if isinstance(declared.default, tuple) and isinstance(value, str | Real):
                 value = (value,)
-            if hasattr(value, "__len__") and not isinstance(value, str):
+            if hasattr(value, "__len__") and not (isinstance(value, str) or callable(value)):
                 value = tuple(value)
                 object.__setattr__(self, declared.name, value)
             if declared.metadata["spec"].needs_one and value == ():
@@ -57,10 +59,22 @@ class Options:
             for item in value if isinstance(value, tuple) else (value,):
                 _check(item, declared)
 
+    def record(self) -> dict[str, Any]:
+        """The values, for `run.json`. A function is given by its name."""
+        values = {declared.name: getattr(self, declared.name) for declared in fields(self)}
+        return {
+            name: name_of(value) if callable(value) else value for name, value in values.items()
+        }
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{named.__qualname__}"
+
 
 def _check(value: Any, declared: Field[Any]) -> None:
     spec: Spec = declared.metadata["spec"]
-    kind = declared.type
+    kind, advice = declared.type, ""
     if kind in (int, int | None) and not isinstance(value, Integral):
         wanted = "a whole number"
     elif kind in (float, float | None) and not isinstance(value, Real):
@@ -77,6 +91,7 @@ def _check(value: Any, declared: Field[Any]) -> None:
         wanted = f"above {spec.above:,}"
     elif spec.maximum is not None and value > spec.maximum:
         wanted = f"at most {spec.maximum:,}"
+        advice = spec.advice and f": {spec.advice}"
     else:
         return
-    raise InputError(f"{flag_of(declared)} must be {wanted}, not {value!r}")
+    raise InputError(f"{flag_of(declared)} must be {wanted}, not {value!r}{advice}")

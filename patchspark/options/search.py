@@ -1,7 +1,9 @@
 """What a search looks for, and how."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from patchspark.errors import InputError
 from patchspark.options.fields import Options, option
@@ -16,6 +18,10 @@ MAX_K = 100_000
 """The most matches that one query may keep. A larger k is fine if the corpus has fewer patches."""
 MAX_MATCHES = 2_000_000_000
 """The most rows in one result: queries times k."""
+
+
+class _Unchosen(str):
+    """A default that can be told from the same word, typed."""
 
 
 def whole_numbers(text: str) -> tuple[int, ...]:
@@ -40,11 +46,19 @@ class SearchOptions(Options):
     """The patches, the distance between them, and the method that finds the nearest."""
 
     patch_size: int = option(
-        6, "a patch's side in pixels", metavar="N", minimum=SMALLEST_PATCH, maximum=LARGEST_PATCH
+        6,
+        "a patch's side in pixels",
+        metavar="N",
+        minimum=SMALLEST_PATCH,
+        maximum=LARGEST_PATCH,
+        advice="to find a larger region, such as a logo, use `patchspark audit --region`",
     )
     k: int = option(100, "matches for each query patch", metavar="N", flag="-k", minimum=1)
-    feature: str = option(
-        "highband", f"what is compared: {', '.join(FEATURES)}, or module:function", metavar="NAME"
+    feature: str | Callable[[Any], Any] = option(
+        _Unchosen("highband"),
+        f"what is compared: {', '.join(FEATURES)}, or module:function",
+        metavar="NAME",
+        parse=str,
     )
     metric: str = option("l2", "the distance", choices=("l2", "l1"))
     sigma: float = option(
@@ -94,7 +108,7 @@ class SearchOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.feature not in FEATURES and ":" not in self.feature:
+        if self.feature not in FEATURES and not self.has_own_feature:
             known = ", ".join(FEATURES)
             raise InputError(f"--feature must be {known} or module:function, not {self.feature!r}")
         if self.eps and self.uses_lsh:
@@ -112,6 +126,15 @@ class SearchOptions(Options):
             raise InputError("lsh has one width: give one, or use --method adaptive-lsh")
         if self.method == "adaptive-lsh" and not (count and self.tables in (None, count)):
             raise InputError("adaptive-lsh needs one width for each table: drop --tables")
+
+    @property
+    def has_own_feature(self) -> bool:
+        """Whether the feature is a function of the user's."""
+        return callable(self.feature) or (isinstance(self.feature, str) and ":" in self.feature)
+
+    @property
+    def is_feature_chosen(self) -> bool:
+        return not isinstance(self.feature, _Unchosen)
 
     @property
     def uses_lsh(self) -> bool:

@@ -1,6 +1,7 @@
 """Renders a template into one HTML file that needs no network."""
 
 import base64
+import re
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from patchspark.imaging.encode import encode, to_uint8
 from patchspark.imaging.resize import shrink
-
-REPORT_FILE = "report.html"
+from patchspark.storage.output import REPORT_FILE as REPORT_FILE
 
 _TEMPLATES = Environment(
     loader=PackageLoader("patchspark.reports"),
@@ -18,7 +18,21 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["count"] = "{:,.0f}".format
+
+
+def short_name(name: object) -> str:
+    """People pass reports on, so a path shows no more than its file and that file's folder."""
+    text = str(name)
+    if not re.match(r"/|~|\w+://", text):
+        return text
+    *folders, file = (
+        text.partition("?")[0].rstrip("/").split("/") if "://" in text else text.split("/")
+    )
+    is_home = folders[-2:-1] in (["home"], ["Users"], ["user"], [""])
+    return file if is_home or not folders else f"{folders[-1]}/{file}".lstrip("/")
+
+
+_TEMPLATES.filters |= {"count": "{:,.0f}".format, "name": short_name}
 
 
 def render(template: str, **values: Any) -> bytes:

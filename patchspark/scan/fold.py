@@ -1,89 +1,135 @@
-"""The fold over the corpus: the one pattern behind search, priors and gathering pixels."""
+"""The fold: what a pass over a corpus does with each image, and how its pieces join."""
 
-from collections.abc import Callable
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from patchspark.corpus.reader import ImageRecord, Partition
-from patchspark.corpus.selection import Selection
-from patchspark.engines.base import Engine, Result
-from patchspark.progress import Advance, track
+from patchspark.engines.base import Result
+from patchspark.errors import UndecodableImageError
+from patchspark.imaging.header import UnreadableImageError
+from patchspark.progress import Advance
 
 Accumulator = TypeVar("Accumulator")
 
 
-class Fold(Protocol[Accumulator]):
-    """Folds images into accumulators that merge in any order. Threads share one instance."""
+class Fold(ABC, Generic[Accumulator]):
+    """Folds images into accumulators that merge in any order.
 
+    A task runs `start`, `add` for each image of its part, and `finish`. The tasks of one process
+    share one instance, so it may keep what it has prepared or learnt; what belongs to one part,
+    such as images that wait for a GPU, goes in the accumulator.
+    """
+
+    @abstractmethod
     def empty(self) -> Accumulator: ...
 
-    def add(self, accumulator: Accumulator, image: ImageRecord) -> Accumulator:
-        """May change `accumulator` and return it."""
+    @abstractmethod
+    def add(self, accumulator: Accumulator, image: ImageRecord, /) -> Accumulator:
+        """May change `accumulator` and return it. Decode first: a failure there skips the image."""
 
-    def merge(self, first: Accumulator, second: Accumulator) -> Accumulator:
-        """May change `first` and return it."""
+    @abstractmethod
+    def merge(self, first: Accumulator, second: Accumulator, /) -> Accumulator:
+        """May change `first` and return it. Spark ships it often: in a large fold, be static."""
 
-
-@dataclass(frozen=True)
-class FoldTask(Generic[Accumulator]):
-    """Folds one partition."""
-
-    fold: Fold[Accumulator]
-
-    def __call__(self, partition: Partition, advance: Advance) -> Accumulator:
-        accumulator = self.fold.empty()
-        for image in partition.read():
-            accumulator = self.fold.add(accumulator, image)
-            advance(image.width * image.height / 1e6)
+    def finish(self, accumulator: Accumulator, /) -> Accumulator:
+        """Do the work that `add` put off."""
         return accumulator
 
+    def hint(self, total: Accumulator, /) -> Any:
+        """What later parts gain from knowing of all the earlier ones, such as thresholds."""
+        return None
 
-def fold_corpus(
-    engine: Engine,
-    fold: Fold[Accumulator],
-    selection: Selection,
-    label: str,
-    *,
-    numbers: np.ndarray | None = None,
-    parts_per_worker: int = 4,
-) -> Accumulator:
-    """Fold the selected images, or those of them with the given `numbers`.
+    def start(self, hint: Any, /) -> Accumulator:
+        """A part's first accumulator. The hint is None until a batch has finished."""
+        return self.empty()
 
-    More parts balance the load better; fewer suit an accumulator that is costly to send.
-    """
-    partitions = selection.partitions(engine.workers * parts_per_worker, numbers)
-    if not partitions:
-        return fold.empty()
-    with track(label, sum(partition.megapixels for partition in partitions), "MP") as advance:
-        return engine.reduce(FoldTask(fold), partitions, fold.merge, advance)
+    def seconds_per_pixel(self) -> float | None:
+        """A rough guess, which sizes the first batches. With None they start at one image."""
+        return 2e-7
 
+    def identity(self) -> Sequence[Any] | None:
+        """The JSON values and arrays that, with the images, decide the result.
 
-def map_corpus(
-    engine: Engine,
-    function: Callable[[ImageRecord], Result],
-    selection: Selection,
-    label: str,
-    *,
-    numbers: np.ndarray | None = None,
-) -> dict[int, Result]:
-    """A small result for each image, by image number."""
-    fold = _Collect(function)
-    return fold_corpus(engine, fold, selection, label, numbers=numbers, parts_per_worker=2)
+        A fold that has one is checkpointed, through `to_arrays` and `from_arrays`.
+        """
+        return None
+
+    def to_arrays(self, total: Accumulator, /) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def from_arrays(self, arrays: Mapping[str, np.ndarray], /) -> Accumulator:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class _Collect(Generic[Result]):
+class Collect(Fold[dict[int, Result]]):
+    """A small result for each image, by image number."""
+
     function: Callable[[ImageRecord], Result]
 
     def empty(self) -> dict[int, Result]:
         return {}
 
-    def add(self, accumulator: dict[int, Result], image: ImageRecord) -> dict[int, Result]:
-        accumulator[image.number] = self.function(image)
-        return accumulator
+    def add(self, results: dict[int, Result], image: ImageRecord) -> dict[int, Result]:
+        results[image.number] = self.function(image)
+        return results
 
-    def merge(self, first: dict[int, Result], second: dict[int, Result]) -> dict[int, Result]:
+    @staticmethod
+    def merge(first: dict[int, Result], second: dict[int, Result]) -> dict[int, Result]:
         first.update(second)
         return first
+
+
+class Part(NamedTuple):
+    partition: Partition
+    hint: Any
+
+
+class Folded(NamedTuple):
+    """What one or more parts gave."""
+
+    accumulator: Any
+    core_seconds: float
+    skipped: list[int]
+    """The numbers of the images that could not be decoded."""
+
+
+def fold_part(fold: Fold[Any], part: Part, advance: Advance) -> Folded:
+    """The one task behind every pass, on every engine."""
+    started, skipped = time.perf_counter(), []
+    accumulator = fold.start(part.hint)
+    for image in part.partition.read():
+        try:
+            accumulator = fold.add(accumulator, image)
+        except (UndecodableImageError, UnreadableImageError):
+            skipped.append(image.number)
+        advance(image.width * image.height / 1e6)
+    return Folded(fold.finish(accumulator), time.perf_counter() - started, skipped)
+
+
+def merge_parts(merge: Callable[[Any, Any], Any], first: Folded, second: Folded) -> Folded:
+    return Folded(
+        merge(first.accumulator, second.accumulator),
+        first.core_seconds + second.core_seconds,
+        first.skipped + second.skipped,
+    )
+
+
+def fold_corpus(
+    engine: Any, fold: Any, selection: Any, label: str, *, numbers: Any = None, **unused: Any
+) -> Any:
+    from patchspark.scan.runner import Runner
+
+    if not isinstance(fold, Fold):
+        steps = {name: staticmethod(getattr(fold, name)) for name in ("empty", "add", "merge")}
+        fold = type("Steps", (Fold,), steps)()
+    return Runner(getattr(engine, "engine", engine)).fold(fold, selection, label, numbers=numbers)
+
+
+def map_corpus(engine: Any, function: Any, selection: Any, label: str, numbers: Any = None) -> Any:
+    return fold_corpus(engine, Collect(function), selection, label, numbers=numbers)

@@ -6,11 +6,12 @@ import logging
 import os
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from patchspark.errors import InputError, PatchsparkError
+from patchspark.options.fields import Options
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.marks import LOG_FOLDER, WEIGHTS_FILE
 from patchspark.storage.walk import walk
@@ -20,6 +21,9 @@ logger = logging.getLogger(__name__)
 
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
+REPORT_FILE = "report.html"
+_READ_BACK = (".parquet", ".json", ".npz", ".txt")
+"""The kinds of file that a later run may read, and that therefore get a checksum."""
 _WORK_FOLDER = ".patchspark-unfinished"
 _STAGING = re.compile(r"files-(\w{6})-(\d+)-\w+")
 
@@ -75,6 +79,11 @@ class Output:
         key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
         return self._work / "checkpoints" / key.hexdigest()[:32]
 
+    def add_report(self, summary: dict[str, Any], page: Callable[[], bytes]) -> None:
+        """Write the report, and name it in the summary."""
+        summary["report"] = str(self.folder / REPORT_FILE)
+        self.file(REPORT_FILE).write_bytes(page())
+
     def finish(self, verb: str, record: Mapping[str, Any]) -> None:
         """Publish the staged files, then write `run.json`. No other file is touched."""
         if self._present_run() != self._earlier_run:
@@ -84,13 +93,14 @@ class Output:
             )
         staged = [found for found in walk(self._staging) if not found.location.is_draft]
         names = [found.relative for found in staged]
+        sums = {f.relative: _sha256(f.location) for f in staged if f.relative.endswith(_READ_BACK)}
         earlier = _listed_files(self.folder / RUN_FILE) | _listed_files(self._journal)
         # The journal tells the next run which files are ours if this one dies while moving them.
         self._journal.write_bytes(_run_bytes({"files": sorted({*names, *earlier})}))
         (self.folder / RUN_FILE).remove()
         for found in staged:
             found.location.move_to(self.folder / found.relative)
-        run = {"verb": verb, "run_id": self._id, **record, "files": names}
+        run = {"verb": verb, "run_id": self._id, **record, "files": names, "sha256": sums}
         (self.folder / RUN_FILE).write_bytes(_run_bytes(run))
         self._work.remove()
         if left := sum((self.folder / name).exists() for name in earlier.difference(names)):
@@ -135,21 +145,49 @@ def read_run(folder: PathLike) -> dict[str, Any]:
     file = Location.of(folder) / RUN_FILE
     try:
         run = json.loads(file.read_bytes())
-        version = run["patchspark_format"]
-    except (OSError, ValueError, KeyError, TypeError):
+        version = int(run["patchspark_format"])
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{file.parent} does not hold a finished patchspark result") from None
     if version > RUN_FORMAT:
         raise InputError(f"{file} has format {version}, from a newer patchspark: upgrade")
     return dict(run)
 
 
+def checked(folder: PathLike, name: str) -> Location:
+    """A file of a finished result, once it is seen to be as it was written."""
+    file, expected = Location.of(folder) / name, read_run(folder).get("sha256")
+    if not file.exists():
+        raise InputError(f"the result in {file.parent} was altered: {name} is missing")
+    if expected is not None and expected.get(name) != _sha256(file):
+        raise InputError(
+            f"the result in {file.parent} was altered: {name} does not match its checksum;"
+            " make that result again"
+        )
+    return file
+
+
+def read_checked(folder: PathLike, name: str) -> bytes:
+    return checked(folder, name).read_bytes()
+
+
+def _sha256(file: Location) -> str:
+    digest = hashlib.sha256()
+    with file.open() as stream:
+        while block := stream.read(8 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
 def _run_bytes(record: Mapping[str, Any]) -> bytes:
-    return json.dumps({"patchspark_format": RUN_FORMAT, **record}, indent=2, default=str).encode()
+    def plain(value: object) -> object:
+        return value.record() if isinstance(value, Options) else str(value)
+
+    return json.dumps({"patchspark_format": RUN_FORMAT, **record}, indent=2, default=plain).encode()
 
 
 def _listed_files(file: Location) -> set[str]:
     """The files that a record of ours lists. Anyone else's file lists none."""
-    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
         record = json.loads(file.read_bytes())
         if record["patchspark_format"]:
             return set(record["files"])

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,14 +16,15 @@ from patchspark.core.search.queries import chosen_corners, read_query
 from patchspark.core.search.space import Space
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
-from patchspark.engines.start import EngineLike, start_engine
+from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
-from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
+from patchspark.imaging.inputs import Failures, ImagesLike, InputImage, input_files, list_inputs
 from patchspark.options.benchmark import BenchmarkOptions
 from patchspark.options.search import QueryOptions, SearchOptions
 from patchspark.options.subset import Subset
 from patchspark.reports.benchmark import benchmark_report
-from patchspark.reports.page import REPORT_FILE
+from patchspark.result import Result
+from patchspark.scan.runner import start_runner
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes
@@ -34,9 +35,7 @@ RESULTS_FILE = "results.csv"
 
 
 @dataclass(frozen=True)
-class BenchmarkResult:
-    summary: dict[str, Any]
-
+class BenchmarkResult(Result):
     @property
     def rows(self) -> list[dict[str, Any]]:
         """The rows of `results.csv`: one for each patch size, method and setting."""
@@ -58,6 +57,11 @@ def benchmark(
 
     `protocol` gives the patch sizes, methods, eps, deadlines and budgets, in place of those in
     `options`. Every setting searches each image twice: alone, and as part of one merged job.
+
+    >>> small = {"patch_size": 6, "images": 2, "side": 64, "sample": 20}
+    >>> result = patchspark.benchmark("cat.jpg", corpus="corpus", method="lsh", **small)
+    >>> result.rows[0]["match_accuracy"]
+    100.0
     """
     started = time.time()
     inputs = list_inputs(queries)
@@ -67,14 +71,17 @@ def benchmark(
     side = min(protocol.side, options.max_side or protocol.side)
     if side:
         selection = squared(selection, side)
+    failures = Failures()
+    inputs = [image for image, _ in failures.readable(inputs, InputImage.pixels)]
     sizes = sorted(set(protocol.patch_sizes))
     comparisons = [_plan(inputs, selection, protocol, options, size) for size in sizes]
-    with start_engine(engine, selection.corpus) as running:
+    with start_runner(engine, selection.corpus) as runner:
+        running = runner.engine
         # Spark starts its Python workers with the first job.
         running.map(lambda part, advance: None, range(running.workers), lambda amount: None)
         setup = {"setup_seconds": time.time() - started}
         few = protocol.kdtree_sample, protocol.kdtree_images
-        rows = [_rounded(row | setup) for each in comparisons for row in each.rows(running, *few)]
+        rows = [_rounded(row | setup) for each in comparisons for row in each.rows(runner, *few)]
         summary: dict[str, Any] = {
             "query_images": len(inputs),
             "queries": sum(len(image.rows) for image in comparisons[0].images),
@@ -84,20 +91,20 @@ def benchmark(
             "engine": running.name,
             "workers": running.workers,
             "results": rows,
+            **failures.summary,
             "notices": list(_notices(rows, protocol, len(selection))),
         }
     summary["seconds"] = {"total": round(time.time() - started, 4)}
     for notice in summary["notices"]:
         logger.warning(notice)
+    page = partial(benchmark_report, summary)
     if folder:
-        summary["report"] = str(folder.folder / REPORT_FILE)
         folder.file(RESULTS_FILE).write_bytes(csv_bytes(rows))
-        folder.file(REPORT_FILE).write_bytes(benchmark_report(summary))
-        asked = {"protocol": asdict(protocol), "options": asdict(options), "subset": asdict(subset)}
-        where = {"corpus": str(selection.corpus), "corpus_version": selection.version}
+        folder.add_report(summary, page)
         labels = [image.label for image in inputs]
-        folder.finish("benchmark", {**where, "queries": labels, **asked, "summary": summary})
-    return BenchmarkResult(summary)
+        asked = {"queries": labels, "protocol": protocol, "options": options, "subset": subset}
+        folder.finish("benchmark", {**selection.provenance, **asked, "summary": summary})
+    return BenchmarkResult(summary, page=page)
 
 
 def _plan(

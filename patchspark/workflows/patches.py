@@ -5,27 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from patchspark.core.search.features import Feature
-from patchspark.core.search.gather import gather_patches
-from patchspark.core.search.matches import to_place
+from patchspark.core.search.gather import matched_pixels
 from patchspark.core.search.queries import Queries, block_size
-from patchspark.core.search.rows import match_rows, plain
+from patchspark.core.search.rows import match_rows, plain, settings_of
 from patchspark.core.search.run import SearchRun
 from patchspark.core.search.space import Space
 from patchspark.corpus.table import select
-from patchspark.engines.start import EngineLike, start_engine
+from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
 from patchspark.imaging.decode import to_float
 from patchspark.imaging.inputs import ImageLike, one_input
 from patchspark.options.search import SearchOptions
 from patchspark.options.subset import Subset
+from patchspark.scan.runner import start_runner
 from patchspark.storage.location import PathLike
 
 
 def feature_planes(image: ImageLike, options: SearchOptions = SearchOptions()) -> np.ndarray:
-    """The image as `options.feature` sees it: float32, shape (height, width, channels)."""
+    """The image as a feature sees it: float32, shape (height, width, channels).
+
+    >>> patchspark.feature_planes("cat.jpg", feature="gray").shape[2]
+    1
+    """
     given = one_input(image)
     return Feature.of(options).planes(given.pixels(), given.label)
 
@@ -34,16 +37,19 @@ def search_patches(
     patches: np.ndarray,
     *,
     corpus: PathLike,
-    feature: str = "rgb",
     options: SearchOptions = SearchOptions(),
     subset: Subset = Subset(),
     engine: EngineLike = None,
 ) -> pa.Table:
     """The nearest corpus patches to an array of shape (patches, size, size[, channels]).
 
-    A patch alone has no high band, so `feature` says what the array holds: pixels by default, or
-    else patches cut from `feature_planes`. It and the array's size override those in `options`.
-    The table's `query` column is the index into `patches`.
+    A patch alone has no high band, so `feature` says what the array holds: pixels (`rgb`) unless
+    one is named, and else patches cut from `feature_planes`. The array gives the patch size. The
+    table's `query` column is the index into `patches`.
+
+    >>> patches = patchspark.feature_planes("cat.jpg")[None, 100:108, 100:108]
+    >>> patchspark.search_patches(patches, corpus="corpus", feature="highband", k=5).num_rows
+    5
     """
     started = time.time()
     patches = np.asarray(patches)
@@ -52,20 +58,21 @@ def search_patches(
     if patches.dtype not in (np.uint8, np.uint16) and patches.dtype.kind != "f":
         raise InputError(f"patches are {patches.dtype}: give uint8, uint16 or floats")
     largest = np.abs([patches.min(), patches.max()]).max() if patches.dtype.kind == "f" else 0
-    if not largest <= (1e12 if ":" in feature else 4):
+    if not largest <= (1e12 if options.has_own_feature else 4):
         raise InputError("patches have values far outside [0, 1], or NaN: scale them to [0, 1]")
-    if options.feature not in (feature, SearchOptions.feature):
-        raise InputError(f"pass feature={options.feature!r} to say what the patches hold")
+    feature = options.feature if options.is_feature_chosen else "rgb"
     options = replace(options, feature=feature, patch_size=patches.shape[1])
     space, compared = Space(select(corpus, subset), options), Feature.of(options)
-    run, length = SearchRun(space, len(patches), started), block_size(patches[0].size, space.k)
-    blocks = []
-    with start_engine(engine, space.selection.corpus) as running:
-        for first in range(0, len(patches), length):
+    space.check_size(len(patches))
+    run, length = SearchRun(space, started), block_size(patches[0].size, space.k)
+    starts, blocks = range(0, len(patches), length), []
+    with start_runner(engine, space.selection.corpus) as runner, run.job(runner, len(starts)):
+        for first in starts:
             vectors = compared.vectors(to_float(patches[first : first + length]))
             queries = Queries.of_vectors(vectors, first)
-            blocks.append(match_rows(space, queries, run.scan(running, queries), None))
-    run.summary()
+            matches = run.count(runner, runner.fold(run.fold(queries), space.selection))
+            blocks.append(match_rows(space, queries, matches, None))
+    run.summary(runner)
     return plain(pa.concat_tables(blocks))
 
 
@@ -73,24 +80,26 @@ def fetch_patches(
     matches: pa.Table,
     *,
     corpus: PathLike,
-    options: SearchOptions = SearchOptions(),
+    options: SearchOptions | None = None,
     engine: EngineLike = None,
 ) -> np.ndarray:
     """The pixels of each row of `matches`: floats in [0, 1], shape (rows, size, size, 3).
 
-    `options` gives the `patch_size` and the `max_side` that were searched.
+    A table of matches carries its `patch_size` and `max_side`, also when it is filtered or read
+    from its file. Give them only for one that has lost them, as by passing through pandas.
+
+    >>> result = patchspark.search("cat.jpg", corpus="corpus", k=2, patch_size=12, sample=4)
+    >>> patchspark.fetch_patches(result.matches[:3], corpus="corpus").shape
+    (3, 12, 12, 3)
     """
-    space, size = Space(select(corpus, Subset()), options), options.patch_size
-    if not len(matches):
-        return np.empty((0, size, size, 3), np.float32)
-    numbers = pc.index_in(matches["image_id"], space.selection.catalog["image_id"])
-    if numbers.null_count:
-        missing = matches["source"].filter(numbers.is_null())[0]
-        raise InputError(f"{missing} is not in the corpus at {space.selection.corpus}")
-    images = numbers.to_numpy()
-    corners = np.column_stack([matches[axis].to_numpy() for axis in ("row", "col")])
-    inside = (corners >= 0).all() and (corners + size <= space.sizes[images]).all()
-    if not (inside and np.allclose(space.scales[images], matches["scale"].to_numpy())):
-        raise InputError("these matches need the options, patch_size and max_side, of their search")
-    with start_engine(engine, space.selection.corpus) as running:
-        return gather_patches(running, space, to_place(images, *corners.T), Feature())
+    matches = matches if isinstance(matches, pa.Table) else pa.table(matches)
+    if carried := settings_of(matches):
+        size = carried["patch_size"]
+        if options and options.patch_size not in (size, SearchOptions.patch_size):
+            raise InputError(f"these matches are of {size}x{size} patches: drop --patch-size")
+        options = SearchOptions(patch_size=size, max_side=carried["max_side"])
+    elif options is None:
+        raise InputError("this table has lost its settings: give the --patch-size of its search")
+    space = Space(select(corpus, Subset()), options)
+    with start_runner(engine, space.selection.corpus) as runner:
+        return matched_pixels(runner, space, matches)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from patchspark.core.reconstruct.mosaic import covering_corners
-from patchspark.core.search.queries import QueryImage, read_query
+from patchspark.core.reconstruct.mosaic import covering_corners, matched_bands
+from patchspark.core.search.fold import SearchFold
+from patchspark.core.search.queries import QueryImage, patch_total, read_queries
 from patchspark.core.search.space import Space
 from patchspark.core.study.caveats import fit_caveats
 from patchspark.core.study.copies import Copy, find_copies
@@ -18,17 +19,21 @@ from patchspark.core.study.fitting import Curve, Measurement, checked_fit
 from patchspark.core.study.model import Model
 from patchspark.core.study.model_file import MODEL_FILE, model_bytes
 from patchspark.core.study.run import StudyRun
-from patchspark.core.study.tiers import Rebuilder, tier_sizes
+from patchspark.core.study.tiers import Rebuilder, tier_sizes, tiers_up_to
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
-from patchspark.engines.start import EngineLike, start_engine
+from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
-from patchspark.imaging.inputs import ImagesLike, InputImage, input_files, list_inputs
+from patchspark.imaging.inputs import Failures, ImagesLike, InputImage, input_files, list_inputs
+from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import SearchOptions
 from patchspark.options.study import StudyOptions
 from patchspark.options.subset import Subset
-from patchspark.reports.page import REPORT_FILE
+from patchspark.progress import some_names
 from patchspark.reports.study import Gallery, study_report
+from patchspark.result import Result
+from patchspark.scan.estimate import Estimate, estimate_job
+from patchspark.scan.runner import Runner, start_runner
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes
@@ -36,12 +41,10 @@ from patchspark.storage.tables import csv_bytes
 logger = logging.getLogger(__name__)
 
 MEASUREMENTS_FILE = "measurements.csv"
-_NAMED_COPIES = 3
 
 
 @dataclass(frozen=True)
-class Study:
-    summary: dict[str, Any]
+class Study(Result):
     model: Model = field(repr=False)
     """For `predict`."""
     measurements: list[Measurement] = field(repr=False)
@@ -60,28 +63,28 @@ def study(
 ) -> Study:
     """Rebuild each query from nested random subsets, and fit the quality law to the scores.
 
-    A tier of N images gives what `reconstruct` gives with `Subset(images=N)` and the same seed,
-    once the queries' near-copies are taken out of the corpus. The patch sizes are those of `plan`.
+    A tier of N images gives what `reconstruct` gives with `images=N` and the same seed, once the
+    queries' near-copies are taken out of the corpus.
+
+    >>> result = patchspark.study("cat.jpg", corpus="corpus", patch_size=8, tiers=[1, 3, 6])
+    >>> [row.images for row in result.measurements]
+    [1, 3, 6]
     """
     started = time.time()
     inputs = list_inputs(queries)
     folder = claim_output(output, overwrite, input_files(inputs))
     selection, keep_copies = select(corpus, subset), plan.include_self or options.include_self
-    # Copies are taken out for all queries together, so no query leaves out an image of its own.
-    sized = [
-        replace(options, patch_size=size, k=1, per_source=None, include_self=True)
-        for size in sorted(set(plan.patch_sizes))
-    ]
-    images = [_read_queries(inputs, each) for each in sized]
-    tier_sizes(Space(selection, sized[-1]), plan.tiers, subset.seed)
-    with start_engine(engine, selection.corpus) as running:
-        copies = [] if keep_copies else find_copies(running, Space(selection, sized[0]), inputs)
+    failures = Failures()
+    sized = _queries_by_size(inputs, plan, options, failures)
+    inputs = [image.input for image in sized[-1][1]]
+    finest, coarsest = sized[0][0], sized[-1][0]
+    tier_sizes(Space(selection, coarsest), plan.tiers, subset.seed)
+    with start_runner(engine, selection.corpus, output=folder) as runner:
+        copies = [] if keep_copies else find_copies(runner, Space(selection, finest), inputs)
         others = selection.take(np.setdiff1d(range(len(selection)), [c.number for c in copies]))
-        tiers = _tiers_without_copies(Space(others, sized[-1]), plan, subset, selection)
+        tiers = _tiers_without_copies(Space(others, coarsest), plan, subset, selection)
         run = StudyRun(inputs, plan, tiers, subset.seed, folder, Gallery(plan.patch_sizes, tiers))
-        checkpoints = folder.checkpoints({"scans": True}) if folder else None
-        for each, read in zip(sized, images, strict=True):
-            run.measure(Rebuilder(running, Space(others, each), read, checkpoints))
+        run.measure(runner, [Rebuilder(runner, Space(others, each), read) for each, read in sized])
     model = _fit_model(run.measurements)
     summary: dict[str, Any] = {
         "query_images": len(inputs),
@@ -93,32 +96,72 @@ def study(
         "patches_searched": run.tally.patches,
         "distance_computations": run.tally.distances,
         "images_cut_short": len(run.tally.cut_short),
+        **runner.summary,
+        **failures.summary,
         "seconds": {"total": round(time.time() - started, 4)},
     }
     summary["notices"] = list(_notices(summary, model))
     for notice in summary["notices"]:
         logger.warning(notice)
+    page = partial(study_report, summary, model, run.measurements, run.gallery)
     if folder:
-        summary["report"] = str(folder.folder / REPORT_FILE)
         folder.file(MEASUREMENTS_FILE).write_bytes(csv_bytes(list(map(asdict, run.measurements))))
         folder.file(MODEL_FILE).write_bytes(model_bytes(model))
-        report = study_report(summary, model, run.measurements, run.gallery)
-        folder.file(REPORT_FILE).write_bytes(report)
-        record = {
-            "corpus": str(selection.corpus),
-            "corpus_version": selection.version,
-            "queries": [image.label for image in inputs],
-            "plan": asdict(plan),
-            "options": asdict(options),
-            "subset": asdict(subset),
-        }
-        folder.finish("study", record | {"summary": summary})
-    return Study(summary, model, run.measurements)
+        folder.add_report(summary, page)
+        labels = [image.label for image in inputs]
+        asked = {"queries": labels, "plan": plan, "options": options, "subset": subset}
+        folder.finish("study", {**selection.provenance, **asked, "summary": summary})
+    return Study(summary, model, run.measurements, page=page)
 
 
-def _read_queries(inputs: Sequence[InputImage], options: SearchOptions) -> list[QueryImage]:
-    corners = partial(covering_corners, options.patch_size)
-    return [read_query(image, options, corners) for image in inputs]
+def estimate_study(
+    queries: ImagesLike,
+    *,
+    corpus: PathLike,
+    target: EstimateOptions = EstimateOptions(),
+    plan: StudyOptions = StudyOptions(),
+    options: SearchOptions = SearchOptions(),
+    subset: Subset = Subset(),
+    engine: EngineLike = None,
+) -> Estimate:
+    """Predict what `study` would take with the same arguments, or at another size.
+
+    >>> patchspark.estimate_study("cat.jpg", corpus="corpus", patch_size=8, for_cores=16).cores
+    16
+    """
+    selection = select(corpus, subset)
+    sized = _queries_by_size(list_inputs(queries), plan, options, Failures())
+    count = target.for_images or len(selection)
+    *_, smaller, largest = [0, *tiers_up_to(count, plan.tiers)]
+    passes = (largest + (plan.repeats - 1) * (smaller if largest == count else largest)) / count
+
+    def job(runner: Runner, sample: Selection) -> None:
+        inputs = [image.input for image in sized[0][1]]
+        find_copies(runner, Space(sample, sized[0][0]), inputs)
+        for each, images in sized:
+            space = Space(sample, each)
+            block = next(space.blocks(images))
+            found = runner.fold(SearchFold(block, each, 1), sample, "Sampling")
+            runner.passes[-1].weight = passes * patch_total(images) / len(block)
+            # Each tier fetches its winners' pixels, and the largest from nearly every image.
+            matched_bands(runner, space, found.matches.places[:, 0])
+
+    with start_runner(engine, selection.corpus) as runner:
+        return estimate_job(runner, job, selection, target)
+
+
+def _queries_by_size(
+    inputs: Sequence[InputImage], plan: StudyOptions, options: SearchOptions, failures: Failures
+) -> list[tuple[SearchOptions, list[QueryImage]]]:
+    """By rising patch size. A query that the largest cannot use is left out of all."""
+    sized = []
+    for size in sorted(set(plan.patch_sizes), reverse=True):
+        # Copies are taken out for all queries together, so none leaves out an image of its own.
+        each = replace(options, patch_size=size, k=1, per_source=None, include_self=True)
+        images = read_queries(inputs, each, partial(covering_corners, size), failures)
+        inputs = [image.input for image in images]
+        sized.append((each, images))
+    return sized[::-1]
 
 
 def _tiers_without_copies(
@@ -148,8 +191,7 @@ def _describe(copy: Copy, selection: Selection, inputs: Sequence[InputImage]) ->
 
 def _notices(summary: dict[str, Any], model: Model) -> Iterator[str]:
     if names := list(dict.fromkeys(copy["source"] for copy in summary["near_copies"])):
-        more = f" and {len(names) - _NAMED_COPIES:,} more" if names[_NAMED_COPIES:] else ""
-        yield f"Left out as near-copies of the queries: {', '.join(names[:_NAMED_COPIES])}{more}."
+        yield f"Left out as near-copies of the queries: {some_names(names)}."
     for fit in model.fits:
         yield from fit_caveats(fit)
     *_, previous, largest = summary["tiers"]

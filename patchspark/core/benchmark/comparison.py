@@ -1,7 +1,7 @@
 """Runs every setting at one patch size, and makes a row of figures for each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,31 @@ import numpy as np
 from patchspark.core.benchmark.accuracy import Accuracy
 from patchspark.core.benchmark.settings import Setting
 from patchspark.core.benchmark.single import Score, SingleImageFold, peak_bytes
-from patchspark.core.benchmark.whole import Job, timed_scan
+from patchspark.core.search.fold import SearchFold
 from patchspark.core.search.methods.base import UNLIMITED
 from patchspark.core.search.queries import Queries, QueryImage
 from patchspark.core.search.space import Space
-from patchspark.engines.base import Engine
-from patchspark.scan.fold import fold_corpus
+from patchspark.scan.runner import Runner
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Merged:
+    """A setting run as `search` runs it: over all the images, into one result."""
+
+    score: Score = field(default_factory=Score)
+    map_seconds: float = 0.0
+    """Wall time until the last image was done."""
+    reduce_seconds: float = 0.0
+    """Wall time from then until the driver had the result."""
+
+    def __add__(self, other: "Merged") -> "Merged":
+        return Merged(
+            self.score + other.score,
+            self.map_seconds + other.map_seconds,
+            self.reduce_seconds + other.reduce_seconds,
+        )
 
 
 @dataclass(frozen=True)
@@ -29,14 +46,14 @@ class Comparison:
     scale: float = 1.0
     """The protocol's query patches over these. Search times and distances are multiplied by it."""
 
-    def rows(self, engine: Engine, kdtree_sample: int, kdtree_images: int) -> list[Row]:
+    def rows(self, runner: Runner, kdtree_sample: int, kdtree_images: int) -> list[Row]:
         """The kd-tree can take minutes on one image, so it gets a smaller comparison of its own."""
         slow = [setting for setting in self.settings if setting.options.method == "kdtree"]
         quick = [setting for setting in self.settings if setting not in slow]
-        rows = replace(self, settings=quick)._measure(engine)
+        rows = replace(self, settings=quick)._measure(runner)
         if slow:
             smaller = self._reduced(kdtree_sample, kdtree_images)
-            rows += replace(smaller, settings=[quick[0], *slow])._measure(engine)[1:]
+            rows += replace(smaller, settings=[quick[0], *slow])._measure(runner)[1:]
         return rows
 
     def _reduced(self, sample: int, count: int) -> "Comparison":
@@ -52,15 +69,15 @@ class Comparison:
         scale = sum(len(each.rows) for each in self.images) / sum(len(each.rows) for each in images)
         return Comparison(space, images, self.settings, scale)
 
-    def _measure(self, engine: Engine) -> list[Row]:
-        singles, jobs = [Score()] * len(self.settings), [Job()] * len(self.settings)
+    def _measure(self, runner: Runner) -> list[Row]:
+        singles, jobs = [Score()] * len(self.settings), [Merged()] * len(self.settings)
         for number, image in enumerate(self.images):
             size = self.space.options.patch_size
             label = f"{size}x{size}, query {number + 1} of {len(self.images)}"
             for queries in self.space.blocks([image]):
-                scores = self._single_images(engine, queries, label)
+                scores = self._single_images(runner, queries, label)
                 singles = [total + more for total, more in zip(singles, scores, strict=True)]
-                done = self._jobs(engine, queries, label)
+                done = self._jobs(runner, queries, label)
                 jobs = [total + more for total, more in zip(jobs, done, strict=True)]
         peaks = self._peak_megabytes()
         return [
@@ -68,18 +85,19 @@ class Comparison:
             for setting, single, job in zip(self.settings, singles, jobs, strict=True)
         ]
 
-    def _single_images(self, engine: Engine, queries: Queries, label: str) -> list[Score]:
+    def _single_images(self, runner: Runner, queries: Queries, label: str) -> list[Score]:
         fold = SingleImageFold(queries, [each.options for each in self.settings], self.space.k)
-        return fold_corpus(engine, fold, self.space.selection, f"{label}, image by image")
+        return runner.fold(fold, self.space.selection, f"{label}, image by image")
 
-    def _jobs(self, engine: Engine, queries: Queries, label: str) -> Iterator[Job]:
+    def _jobs(self, runner: Runner, queries: Queries, label: str) -> Iterator[Merged]:
         truth = None
         for setting in self.settings:
             space = Space(self.space.selection, setting.options)
             named = f"{label}, {setting.options.method}, {setting.name}"
-            found, *seconds = timed_scan(engine, space, queries, named)
+            found = runner.fold(SearchFold(queries, space.options, space.k), space.selection, named)
+            seconds = found.tally.phases(runner.passes[-1].started, runner.passes[-1].ended)
             truth = truth or found.matches
-            yield Job(Score(Accuracy.of(found.matches, truth), found.tally), *seconds)
+            yield Merged(Score(Accuracy.of(found.matches, truth), found.tally), *seconds)
 
     def _peak_megabytes(self) -> dict[str, float]:
         """By method, at its first setting, on the largest image."""
@@ -93,7 +111,7 @@ class Comparison:
         }
 
 
-def _row(setting: Setting, single: Score, job: Job, scale: float, megabytes: float) -> Row:
+def _row(setting: Setting, single: Score, job: Merged, scale: float, megabytes: float) -> Row:
     options = setting.options
     return {
         "patch_size": options.patch_size,

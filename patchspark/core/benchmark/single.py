@@ -11,6 +11,7 @@ from patchspark.core.search.found import Found, Tally
 from patchspark.core.search.queries import Queries
 from patchspark.corpus.reader import ImageRecord
 from patchspark.options.search import SearchOptions
+from patchspark.scan.fold import Fold
 
 _WARM_UP_SIDE = 48
 _LOOSE_EPS = 100.0
@@ -25,7 +26,7 @@ class Score:
         return Score(self.accuracy + other.accuracy, self.tally + other.tally)
 
 
-class SingleImageFold:
+class SingleImageFold(Fold[list[Score]]):
     """Sums a score for each setting. The first setting gives the truth.
 
     Settings take turns on each image, so a change in the machine's load touches them all alike.
@@ -38,7 +39,11 @@ class SingleImageFold:
     def empty(self) -> list[Score]:
         return [Score()] * len(self._searches)
 
-    def merge(self, first: list[Score], second: list[Score]) -> list[Score]:
+    def seconds_per_pixel(self) -> None:
+        return None
+
+    @staticmethod
+    def merge(first: list[Score], second: list[Score]) -> list[Score]:
         return [one + other for one, other in zip(first, second, strict=True)]
 
     def add(self, scores: list[Score], image: ImageRecord) -> list[Score]:

@@ -6,7 +6,7 @@ from patchspark.core.keypoints.blobs import summit
 from patchspark.jit import allocating_kernel, inline
 
 _LINE = (np.arange(10) - 4.5) / 4.7
-DISC = np.array([(a, b) for a in _LINE for b in _LINE if 0 < b and a * a + b * b < 1.1], np.float32)
+DISC = np.array([(a, b) for a in _LINE for b in _LINE if b > 0 and a * a + b * b < 1.1], np.float32)
 """Half the samples of a unit disc, along its axis and beside it. The rest are their mirror."""
 
 _DIRECTIONS = 24

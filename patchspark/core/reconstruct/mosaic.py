@@ -6,12 +6,12 @@ from patchspark.core.search.features import Feature, cut_patches
 from patchspark.core.search.gather import gather_patches
 from patchspark.core.search.kernels.topk import NOWHERE
 from patchspark.core.search.space import Space
-from patchspark.engines.base import Engine
 from patchspark.imaging.decode import to_float
 from patchspark.imaging.encode import to_uint8
 from patchspark.imaging.layout import Corners, covering, grid
 from patchspark.imaging.quality import psnr, ssim
 from patchspark.options.search import SearchOptions
+from patchspark.scan.runner import Runner
 
 DIFFERENCE_GAIN = 4
 
@@ -21,13 +21,13 @@ def covering_corners(size: int, height: int, width: int) -> Corners:
     return grid(covering(height, size, size - 1), covering(width, size, size - 1))
 
 
-def matched_bands(engine: Engine, space: Space, places: np.ndarray) -> np.ndarray:
+def matched_bands(runner: Runner, space: Space, places: np.ndarray) -> np.ndarray:
     """The high band at each place; zero where there is no match."""
     size, found = space.options.patch_size, places != NOWHERE
     bands = np.zeros((len(places), size, size, 3), np.float32)
     if found.any():
         band = Feature(sigma=space.options.sigma)
-        bands[found] = gather_patches(engine, space, places[found], band)
+        bands[found] = gather_patches(runner, space, places[found], band)
     return bands
 
 

@@ -10,8 +10,8 @@ from patchspark.core.search.gather import gather
 from patchspark.core.search.matches import Matches, from_place
 from patchspark.core.search.queries import Queries, QueryImage
 from patchspark.core.search.space import Space
-from patchspark.engines.base import Engine
 from patchspark.imaging.encode import to_uint8
+from patchspark.scan.runner import Runner
 
 _MOST_IMAGES = 6
 _MOST_EXAMPLES = 12
@@ -76,10 +76,10 @@ class ExampleChooser:
                 shown = Matches(matches.distances[best], matches.places[best])
                 self._chosen[image] = queries.take(picks), shown
 
-    def fetch(self, engine: Engine, space: Space) -> list[ImageExamples]:
+    def fetch(self, runner: Runner, space: Space) -> list[ImageExamples]:
         crop = partial(context_crops, space.options.patch_size)
         places = np.concatenate([m.places[m.found] for _, m in self._chosen.values()])
-        crops = gather(engine, space, places, crop) if len(places) else np.empty(0)
+        crops = gather(runner, space, places, crop) if len(places) else np.empty(0)
         surroundings = dict(zip(places.tolist(), crops, strict=True))
 
         def match(place: np.ndarray, distance: float) -> Crop:

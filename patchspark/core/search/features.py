@@ -30,9 +30,10 @@ class Feature:
 
     @classmethod
     def of(cls, options: SearchOptions) -> "Feature":
-        name = options.feature
-        if ":" in name:
-            return cls(function=_load(name), name=name)
+        name = options.record()["feature"]
+        if options.has_own_feature:
+            function = options.feature if callable(options.feature) else _load(name)
+            return cls(function=function, name=name)
         return cls(
             grey=name.endswith("gray"),
             sigma=None if name in ("rgb", "gray") else options.sigma,

@@ -1,12 +1,16 @@
 """A search as a fold: each image's patches go into top-k tables, and the tables merge."""
 
+import threading
 import time
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from patchspark.core.search.features import Feature
 from patchspark.core.search.found import Found, Tally
+from patchspark.core.search.identity import settings_identity
 from patchspark.core.search.kernels.distance import Tile
 from patchspark.core.search.matches import Matches
 from patchspark.core.search.methods.base import UNLIMITED, Allowance, Effort, Searcher
@@ -18,14 +22,32 @@ from patchspark.corpus.reader import ImageRecord
 from patchspark.errors import InputError
 from patchspark.imaging.layout import patch_count
 from patchspark.options.search import SearchOptions
+from patchspark.scan.fold import Fold
+
+_POOLING_SECONDS = 0.4
 
 
-class SearchFold:
-    """Searches images for one block of queries."""
+class SearchFold(Fold[Found]):
+    """Searches images for one block of queries.
 
-    def __init__(self, queries: Queries, options: SearchOptions, k: int) -> None:
+    Each part starts from the best matches that its process has seen, so only the first is searched
+    without thresholds. This is safe because a merge counts a repeated match once.
+    """
+
+    def __init__(
+        self,
+        queries: Queries,
+        options: SearchOptions,
+        k: int,
+        known: Matches | None = None,
+        origins: Sequence[str] = (),
+    ) -> None:
+        """`known` matches, from other images, stay unless beaten. `origins` name the queries."""
         self._queries, self._options, self.k = queries, options, k
         self._feature, self._compiled = Feature.of(options), False
+        self._known, self._best, self._origins = known, known, origins
+        self._pooled_at: dict[int, float] = {}
+        """By thread."""
 
     @cached_property
     def _searcher(self) -> Searcher:
@@ -34,8 +56,46 @@ class SearchFold:
     def empty(self) -> Found:
         return Found(Matches.empty(len(self._queries), self.k))
 
-    def merge(self, first: Found, second: Found) -> Found:
+    @staticmethod
+    def merge(first: Found, second: Found) -> Found:
         return first.merge(second)
+
+    def hint(self, total: Found) -> np.ndarray:
+        """The thresholds of all the workers' matches, which are tighter than any one worker's."""
+        return total.matches.thresholds.copy()
+
+    def start(self, thresholds: np.ndarray | None) -> Found:
+        within = np.inf if thresholds is None else thresholds
+        return Found(self._pool(Matches.empty(len(self._queries), self.k, within)))
+
+    def finish(self, found: Found) -> Found:
+        self._pool(found.matches)
+        return found
+
+    def _pool(self, matches: Matches) -> Matches:
+        """Add to the process's best matches, and copy them. A race loses only a hint."""
+        best = self._best
+        self._best = pooled = best.merge(matches) if best else matches.copy()
+        self._pooled_at[threading.get_ident()] = time.monotonic()
+        return pooled.copy()
+
+    def seconds_per_pixel(self) -> float | None:
+        options = self._options
+        if options.has_own_feature:
+            return None
+        usual = 50e-9 + 0.5e-12 * self._queries.vectors.size
+        return usual if (options.method, options.metric) == ("exact", "l2") else 10 * usual
+
+    def identity(self) -> list[Any]:
+        asked = [self._origins, self._queries.vectors, self._queries.excluded]
+        known = [self._known.places] if self._known else []
+        return [settings_identity(self._options), *asked, *known]
+
+    def to_arrays(self, total: Found) -> dict[str, Any]:
+        return total.to_arrays()
+
+    def from_arrays(self, arrays: Mapping[str, np.ndarray]) -> Found:
+        return Found.from_arrays(arrays)
 
     def add(self, found: Found, image: ImageRecord) -> Found:
         wanted = self._queries.excluded != image.number
@@ -59,6 +119,9 @@ class SearchFold:
         )
         if matches is not found.matches:
             matches = found.matches.merge(matches)
+        waited = time.monotonic() - self._pooled_at.get(threading.get_ident(), np.inf)
+        if len(self._pooled_at) > 1 and waited > _POOLING_SECONDS:
+            matches = self._pool(matches)
         return Found(matches, found.tally + tally)
 
     def _table_for_one_image(self, best: Matches) -> Matches:

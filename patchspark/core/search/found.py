@@ -1,7 +1,11 @@
 """What a scan gives: its matches, and an account of the work."""
 
-from dataclasses import dataclass, field, fields
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
+
+import numpy as np
 
 from patchspark.core.search.matches import Matches
 
@@ -47,3 +51,17 @@ class Found:
 
     def merge(self, other: "Found") -> "Found":
         return Found(self.matches.merge(other.matches), self.tally + other.tally)
+
+    def to_arrays(self) -> dict[str, Any]:
+        tally = np.bytes_(json.dumps(asdict(self.tally), default=_plain))
+        return {"distances": self.matches.distances, "places": self.matches.places, "tally": tally}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Found":
+        counts = json.loads(arrays["tally"].item())
+        tally = Tally(**counts | {"cut_short": frozenset(counts["cut_short"])})
+        return cls(Matches(arrays["distances"], arrays["places"]), tally)
+
+
+def _plain(value: frozenset[int] | np.generic) -> object:
+    return sorted(value) if isinstance(value, frozenset) else value.item()

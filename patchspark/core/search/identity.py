@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 import sys
-from dataclasses import asdict
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,9 @@ VERSION, FEATURE_CODE = "patchspark", "feature_code"
 
 def settings_identity(options: SearchOptions) -> dict[str, Any]:
     """Each setting that can change a match, as it reads back from JSON."""
-    settings = asdict(options) | {VERSION: __version__, FEATURE_CODE: _feature_code(options)}
+    settings = options.record() | {VERSION: __version__, FEATURE_CODE: _feature_code(options)}
     del settings["image_timeout"]
+    settings["device"] = "cpu"  # Every device gives the matches of the CPU.
     return dict(json.loads(json.dumps(settings, default=int)))
 
 
@@ -47,8 +48,12 @@ def _feature_code(options: SearchOptions) -> str | None:
     function = Feature.of(options).function
     if function is None:
         return None
-    digest = hashlib.sha256()
-    for module in (sys.modules[options.feature.partition(":")[0]], inspect.getmodule(function)):
+    digest, modules = hashlib.sha256(), [inspect.getmodule(function)]
+    if isinstance(options.feature, str):
+        modules.insert(0, sys.modules[options.feature.partition(":")[0]])
+    else:
+        digest.update(_state(function))
+    for module in modules:
         if file := getattr(module, "__file__", None):
             # The loader can also read from a zip that came with --py-files.
             read = getattr(getattr(module, "__loader__", None), "get_data", None)
@@ -56,3 +61,13 @@ def _feature_code(options: SearchOptions) -> str | None:
         elif code := getattr(function, "__code__", None):  # As in a notebook.
             digest.update(code.co_code + repr((code.co_consts, code.co_names)).encode())
     return digest.hexdigest()
+
+
+def _state(function: object) -> bytes:
+    """A callable with the values that it holds. One that cannot be described equals no other."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(function))
+    except Exception:  # Pickling runs the user's code.
+        return uuid.uuid4().bytes

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 
 from patchspark.core.search.features import Feature
 from patchspark.errors import InputError
-from patchspark.imaging.inputs import InputImage
+from patchspark.imaging.inputs import Failures, InputImage
 from patchspark.imaging.layout import Corners, grid
 from patchspark.options.search import DEFAULT_SAMPLE, QueryOptions, SearchOptions
 
@@ -82,6 +83,17 @@ def read_query(
     return QueryImage(image, height, width, 1 if feature.grey else channels, rows, cols)
 
 
+def read_queries(
+    inputs: Sequence[InputImage],
+    options: SearchOptions,
+    choose: Callable[[int, int], Corners],
+    failures: Failures,
+) -> list[QueryImage]:
+    """Those of the inputs that can be searched for."""
+    read = partial(read_query, options=options, choose=choose)
+    return [image for _, image in failures.readable(inputs, read)]
+
+
 def chosen_corners(
     patches: QueryOptions, options: SearchOptions, height: int, width: int
 ) -> Corners:
@@ -114,14 +126,21 @@ def block_size(dimensions: int, k: int) -> int:
     return max(1, _BLOCK_BYTES // (4 * dimensions + 16 * k + _BYTES_PER_QUERY))
 
 
+def block_count(images: Sequence[QueryImage], options: SearchOptions, k: int) -> int:
+    dimensions = options.patch_size**2 * images[0].channels
+    return -(-patch_total(images) // block_size(dimensions, k))
+
+
+def patch_total(images: Sequence[QueryImage]) -> int:
+    return sum(len(image.rows) for image in images)
+
+
 def query_blocks(
     images: Sequence[QueryImage], options: SearchOptions, k: int, excluded: Sequence[int]
 ) -> Iterator[Queries]:
     """All the images' patches, in order, in blocks of equal and bounded size."""
     feature, size = Feature.of(options), options.patch_size
-    total = sum(len(image.rows) for image in images)
-    blocks = -(-total // block_size(size * size * images[0].channels, k))
-    room = length = -(-total // blocks)
+    room = length = -(-patch_total(images) // block_count(images, options, k))
     pending: list[Queries] = []
     for number, image in enumerate(images):
         prepared = feature.prepare(image.input.pixels(), image.input.label)

@@ -1,5 +1,8 @@
 """Matches as the rows that users see."""
 
+import json
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,6 +12,8 @@ from patchspark.core.search.space import Space
 from patchspark.corpus.columns import integers, number_column, take_rows, text_column
 
 MATCHES_FILE = "matches.parquet"
+_SETTINGS_KEY = b"patchspark"
+_CARRIED = ("patch_size", "max_side", "feature", "sigma", "metric")
 
 
 def match_rows(
@@ -46,7 +51,14 @@ def match_rows(
         "col": _small(cols),
         "scale": number_column(space.scales[images], np.float64),
     }
-    return pa.Table.from_arrays(list(columns.values()), list(columns))
+    settings = {name: space.options.record()[name] for name in _CARRIED}
+    metadata = {_SETTINGS_KEY: json.dumps(settings, default=int)}
+    return pa.Table.from_arrays(list(columns.values()), list(columns), metadata=metadata)
+
+
+def settings_of(rows: pa.Table) -> dict[str, Any]:
+    """The settings that give the rows their meaning. Empty if the table has lost them."""
+    return dict(json.loads((rows.schema.metadata or {}).get(_SETTINGS_KEY, "{}")))
 
 
 def _small(values: np.ndarray) -> pa.Array:
@@ -56,6 +68,5 @@ def _small(values: np.ndarray) -> pa.Array:
 def plain(rows: pa.Table) -> pa.Table:
     """The same rows with ordinary strings."""
     encoded = pa.types.is_dictionary
-    return rows.cast(
-        pa.schema(f.with_type(pa.string()) if encoded(f.type) else f for f in rows.schema)
-    )
+    columns = [f.with_type(pa.string()) if encoded(f.type) else f for f in rows.schema]
+    return rows.cast(pa.schema(columns, rows.schema.metadata))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from patchspark.core.search.features import Feature
-from patchspark.core.search.queries import NO_IMAGE, Queries, QueryImage, query_blocks
+from patchspark.core.search.queries import NO_IMAGE, Queries, QueryImage, block_count, query_blocks
 from patchspark.corpus.columns import numbers_in, text_column
 from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
@@ -71,6 +71,9 @@ class Space:
         ids = self.selection.catalog["image_id"]
         wanted = text_column([image.input.image_id() or "" for image in images])
         return [NO_IMAGE if n is None else n for n in pc.index_in(wanted, ids).to_pylist()]
+
+    def block_count(self, images: Sequence[QueryImage]) -> int:
+        return block_count(images, self.options, self.k)
 
     def blocks(self, images: Sequence[QueryImage]) -> Iterator[Queries]:
         return query_blocks(images, self.options, self.k, self.own_images(images))

@@ -5,8 +5,9 @@ compared with their frames made equal, for a resized copy, and at their own scal
 shift covers the frames of a burst.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,11 +17,11 @@ from scipy.ndimage import gaussian_filter
 from patchspark.core.search.features import Feature
 from patchspark.core.search.space import Space, searched_pixels
 from patchspark.corpus.reader import ImageRecord
-from patchspark.engines.base import Engine
 from patchspark.imaging.encode import to_uint8
 from patchspark.imaging.inputs import InputImage
 from patchspark.options.search import SearchOptions
-from patchspark.scan.fold import fold_corpus
+from patchspark.scan.fold import Fold
+from patchspark.scan.runner import Runner
 
 _FRAME_SIDE = 64
 _LEAST_SIDE = 40
@@ -107,7 +108,7 @@ def _overlap_sums(values: np.ndarray, window: tuple[int, ...]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _CopyFold:
+class _CopyFold(Fold[list[Copy]]):
     queries: Sequence[Thumbnails]
     ids: Sequence[str | None]
     options: SearchOptions
@@ -115,7 +116,8 @@ class _CopyFold:
     def empty(self) -> list[Copy]:
         return []
 
-    def merge(self, first: list[Copy], second: list[Copy]) -> list[Copy]:
+    @staticmethod
+    def merge(first: list[Copy], second: list[Copy]) -> list[Copy]:
         return first + second
 
     def add(self, copies: list[Copy], image: ImageRecord) -> list[Copy]:
@@ -125,9 +127,18 @@ class _CopyFold:
                 copies.append(Copy(image.number, number, score))
         return copies
 
+    def identity(self) -> list[Any]:
+        return ["copies", self.ids, self.options.max_side, *(q.framed for q in self.queries)]
 
-def find_copies(engine: Engine, space: Space, queries: Sequence[InputImage]) -> list[Copy]:
+    def to_arrays(self, copies: list[Copy]) -> dict[str, Any]:
+        return {"copies": np.array([astuple(copy) for copy in copies], np.float64)}
+
+    def from_arrays(self, arrays: Mapping[str, np.ndarray]) -> list[Copy]:
+        return [Copy(int(image), int(query), float(s)) for image, query, s in arrays["copies"]]
+
+
+def find_copies(runner: Runner, space: Space, queries: Sequence[InputImage]) -> list[Copy]:
     """Each pair of a corpus image and a query that it copies, the query's own bytes included."""
     thumbnails = [Thumbnails(query.pixels()) for query in queries]
     fold = _CopyFold(thumbnails, [query.image_id() for query in queries], space.options)
-    return sorted(fold_corpus(engine, fold, space.selection, "Looking for near-copies"))
+    return sorted(runner.fold(fold, space.selection, "Looking for near-copies"))

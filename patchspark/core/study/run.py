@@ -14,6 +14,7 @@ from patchspark.core.study.tiers import Rebuilder, tier_patches
 from patchspark.imaging.encode import encode
 from patchspark.imaging.inputs import InputImage, output_names
 from patchspark.options.study import StudyOptions
+from patchspark.scan.runner import Runner
 from patchspark.storage.output import Output
 
 if TYPE_CHECKING:
@@ -39,15 +40,20 @@ class StudyRun:
         self._names = [splitext(name)[0] for name in output_names(inputs, ".png")]
         self._low_band: dict[int, tuple[float, float]] = {}
 
-    def measure(self, rebuilder: Rebuilder) -> None:
-        first = self._measure_order(rebuilder, self._tiers, self._seed)
-        self.measurements += first
+    def measure(self, runner: Runner, rebuilders: Sequence[Rebuilder]) -> None:
         # The whole corpus is the same in any order, so a repeat need not search it again.
-        whole = len(rebuilder.space.selection)
+        whole = len(rebuilders[0].space.selection)
         smaller = [tier for tier in self._tiers if tier != whole]
-        for seed in range(self._seed + 1, self._seed + self._plan.repeats):
-            self.measurements += self._measure_order(rebuilder, smaller, seed)
-            self.measurements += [replace(row, seed=seed) for row in first if row.images == whole]
+        repeats = range(self._seed + 1, self._seed + self._plan.repeats)
+        orders = [(self._tiers[-1], self._seed), *((smaller[-1], seed) for seed in repeats)]
+        work = sum(rebuilder.megapixels(*order) for rebuilder in rebuilders for order in orders)
+        with runner.job("Searching the tiers", work):
+            for rebuilder in rebuilders:
+                first = self._measure_order(rebuilder, self._tiers, self._seed)
+                self.measurements += first
+                for seed in repeats:
+                    self.measurements += self._measure_order(rebuilder, smaller, seed)
+                    self.measurements += [replace(r, seed=seed) for r in first if r.images == whole]
 
     def _measure_order(
         self, rebuilder: Rebuilder, tiers: Sequence[int], seed: int
@@ -68,9 +74,7 @@ class StudyRun:
         return rows
 
     def _keep(self, query: int, row: Measurement, mosaic: Mosaic, picture: np.ndarray) -> None:
-        if self._folder is None:
-            return
         self.gallery.consider(query, row, mosaic, picture)
-        if self._plan.save_pictures:
+        if self._folder and self._plan.save_pictures:
             name = f"{self._names[query]}-{row.patch_size}x{row.patch_size}-{row.images}.png"
             self._folder.file(f"reconstructions/{name}").write_bytes(encode(picture))

@@ -1,4 +1,4 @@
-"""An earlier exact result, as the start of a search over a corpus that has changed since."""
+"""A stored exact result, as the start of a search over a corpus that has changed since."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -21,7 +21,7 @@ from patchspark.errors import InputError
 from patchspark.options.fields import flag_of
 from patchspark.options.search import SearchOptions
 from patchspark.storage.location import Location
-from patchspark.storage.output import read_run
+from patchspark.storage.output import checked, read_run
 
 SEARCHED_FILE = "searched.parquet"
 """The ids of the images that a result covers. Unlike a corpus version, it outlasts `compact`."""
@@ -73,10 +73,11 @@ class EarlierResult:
         self._row_group = lru_cache(1)(self._read_row_group)
 
     def _open(self) -> pa.ChunkedArray:
+        matches, ids = (checked(self.folder, name) for name in (MATCHES_FILE, SEARCHED_FILE))
         try:
-            with (self.folder / MATCHES_FILE).open() as stream:
+            with matches.open() as stream:
                 self._layout = pq.read_metadata(stream)
-            searched = read_ids(self.folder / SEARCHED_FILE)
+            searched = read_ids(ids)
         except (OSError, KeyError, pa.ArrowException) as error:
             raise self._damaged(error) from None
         if self._layout.num_rows != self._rows:
@@ -159,7 +160,7 @@ def _require_same_settings(run: Mapping[str, Any], options: SearchOptions) -> No
     if changes:
         raise NotReusable(f"the settings changed: {', '.join(changes)}")
     if before[FEATURE_CODE] != now[FEATURE_CODE]:
-        raise NotReusable(f"the code of the feature {options.feature} changed")
+        raise NotReusable(f"the code of the feature {now['feature']} changed")
 
 
 def _row_ranges(queries: Sequence[Mapping[str, Any]]) -> tuple[dict[str, tuple[int, int]], int]:

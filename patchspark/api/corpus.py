@@ -1,0 +1,91 @@
+"""`patchspark.open`: a corpus with the verbs as its methods."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import patchspark
+from patchspark.corpus.selection import Selection
+from patchspark.corpus.table import select
+from patchspark.engines.start import EngineLike
+from patchspark.errors import InputError
+from patchspark.options.subset import Subset
+from patchspark.storage.location import Location, PathLike
+
+METHODS = (
+    *("ingest", "info", "export", "remove", "compact", "repair", "dedup", "audit"),
+    *("search", "search_patches", "fetch_patches", "estimate_search", "reconstruct"),
+    *("benchmark", "study", "upscale", "denoise", "train_aspect", "evaluate_aspect"),
+)
+_SHOWN_COLUMNS = ["image_id", "source", "format", "width", "height", "bytes", "metadata"]
+
+
+class Corpus:
+    """A corpus, or a plain folder of photos. Each verb that takes `corpus` is a method.
+
+    A method sees the images as they are when it is called, and runs on this object's engine
+    unless it is given another.
+    """
+
+    def __init__(self, location: Location, engine: EngineLike = None) -> None:
+        self.location, self.engine = location, engine
+
+    def __fspath__(self) -> str:
+        """So that it can stand wherever a corpus is named."""
+        return str(self.location)
+
+    def __len__(self) -> int:
+        return len(self._selection())
+
+    def __repr__(self) -> str:
+        return f"patchspark.open({str(self.location)!r})"
+
+    @property
+    def catalog(self) -> pa.Table:
+        """A row for each image, in id order: all that is known of it but its bytes."""
+        return self._selection().catalog.select(_SHOWN_COLUMNS)
+
+    def pixels(self, image_id: str) -> np.ndarray:
+        """One image, upright and in sRGB: uint8 or uint16, shape (height, width, 3)."""
+        selection = self._selection()
+        number = pc.index(selection.catalog["image_id"], str(image_id)).as_py()
+        if number < 0:
+            raise InputError(f"{image_id} is not the id of an image in {self.location}")
+        return next(selection.partitions(1, np.array([number]))[0].read()).pixels()
+
+    def _selection(self) -> Selection:
+        return select(self.location, Subset())
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in METHODS:
+            raise AttributeError(f"a Corpus has no attribute {name!r}")
+        function = getattr(patchspark, name)
+
+        @wraps(function)
+        def method(*inputs: Any, **keywords: Any) -> Any:
+            return function(*inputs, corpus=self.location, **{"engine": self.engine} | keywords)
+
+        signature = inspect.signature(function)
+        others = [each for each in signature.parameters.values() if each.name != "corpus"]
+        method.__signature__ = signature.replace(parameters=others)  # type: ignore[attr-defined]
+        return method
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *METHODS]
+
+
+def open(corpus: PathLike, *, engine: EngineLike = None) -> Corpus:
+    """Open a corpus, or a plain folder of photos, to call the verbs on it.
+
+    >>> photos = patchspark.open("corpus")
+    >>> len(photos), photos.search("cat.jpg", k=2, patch_size=9, sample=4).patches().shape
+    (6, (8, 9, 9, 3))
+    """
+    opened = Corpus(Location.of(corpus), engine)
+    len(opened)  # What is neither a corpus nor a folder of photos is refused now.
+    return opened
