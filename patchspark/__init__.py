@@ -1,27 +1,74 @@
 """Search every patch of every photo in a collection, and build on what is found.
 
-The public names are listed in `__init__.pyi`. Each is imported on first use, so
+Each verb of the command is a function here, and each of its options a keyword:
+
+    result = patchspark.search("cat.jpg", corpus="photos", k=3, patch_size=8)
+
+`patchspark.open("photos")` gives the same verbs as methods. A name is imported on first use, so
 `import patchspark` loads neither NumPy nor Spark.
 """
 
-import pkgutil
-import re
 from typing import Any
 
 __version__ = "0.1.0"
 
-# Read as package data, because Spark's --py-files imports the package from a zip file.
-_STUB = (pkgutil.get_data(__name__, "__init__.pyi") or b"").decode()
-_MODULES = {name: module for module, name in re.findall(r"from (\S+) import (\w+)", _STUB)}
+# After a change here, or to a verb's parameters, `python tools/write_stub.py` renews the stub.
+_NAMES = {
+    "api.corpus": "Corpus open",
+    "core.aspect.evaluation": "Evaluation",
+    "core.aspect.restoration": "AspectRestoration",
+    "core.restore.prior": "Prior",
+    "core.restore.results": "Restoration",
+    "errors": "DamagedCorpusError InputError PatchsparkError",
+    "options.aspect": "AspectEvaluation AspectNetwork AspectPrior AspectTraining RefreshOptions",
+    "options.audit": "AuditOptions",
+    "options.benchmark": "BenchmarkOptions",
+    "options.dedup": "DedupOptions",
+    "options.engine": "EngineOptions",
+    "options.estimate": "EstimateOptions",
+    "options.ingest": "IngestOptions",
+    "options.restore": "DenoiseOptions UpscaleOptions",
+    "options.search": "QueryOptions SearchOptions",
+    "options.study": "StudyOptions",
+    "options.subset": "Subset",
+    "result": "Result",
+    "scan.estimate": "Estimate",
+    "workflows.aspect_evaluate": "evaluate_aspect",
+    "workflows.aspect_refresh": "Refresh refresh_aspect",
+    "workflows.aspect_restore": "restore_aspect",
+    "workflows.aspect_train": "AspectTrainingResult train_aspect",
+    "workflows.audit": "AuditResult audit",
+    "workflows.benchmark": "BenchmarkResult benchmark",
+    "workflows.collect": "collect",
+    "workflows.compact": "compact",
+    "workflows.dedup": "DedupResult dedup",
+    "workflows.demo": "demo",
+    "workflows.denoise": "denoise",
+    "workflows.export": "ExportResult export",
+    "workflows.info": "CorpusInfo info",
+    "workflows.ingest": "IngestFailedError IngestResult ingest",
+    "workflows.pack": "pack",
+    "workflows.patches": "feature_planes fetch_patches search_patches",
+    "workflows.predict": "Prediction predict",
+    "workflows.reconstruct": "Reconstruction reconstruct",
+    "workflows.remove": "RemoveResult remove",
+    "workflows.repair": "repair",
+    "workflows.search": "SearchResult estimate_search search",
+    "workflows.study": "Study estimate_study study",
+    "workflows.upscale": "upscale",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
-__all__ = sorted(_MODULES)
+__all__ = sorted(_HOMES.keys() - {"open"})  # A star import must not hide the built-in.
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return pkgutil.resolve_name(f"{__name__}{_MODULES[name]}:{name}")
+    from patchspark.api.functions import published
+
+    return globals().setdefault(name, published(f"{__name__}.{_HOMES[name]}", name))
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOMES)

@@ -74,9 +74,13 @@ class Stub:
         bases = []
         for group, declared in lines.items():
             if tuple(declared) not in self.groups:
-                earlier = sum(name.rstrip("23456789") == f"_{group}" for name in self.groups.values())
+                earlier = sum(
+                    name.rstrip("23456789") == f"_{group}" for name in self.groups.values()
+                )
                 name = self.groups[tuple(declared)] = f"_{group}{earlier + 1 if earlier else ''}"
-                self.classes.append("\n".join([f"class {name}(TypedDict, total=False):", *declared]))
+                self.classes.append(
+                    "\n".join([f"class {name}(TypedDict, total=False):", *declared])
+                )
             bases.append(self.groups[tuple(declared)])
         if len(bases) == 1:
             return bases[0]
@@ -109,7 +113,9 @@ def stub_text() -> str:
     text = "\n".join([*parts, "class Corpus(_Corpus):", *stub.methods])
     for step in (["check", "--select=I,F401,F811,UP037", "--fix-only", "--quiet"], ["format"]):
         command = [sys.executable, "-m", "ruff", *step, "--stdin-filename", str(STUB)]
-        text = subprocess.run(command, input=text, text=True, stdout=subprocess.PIPE, check=True).stdout
+        text = subprocess.run(
+            command, input=text, text=True, stdout=subprocess.PIPE, check=True
+        ).stdout
     return text
 
 

@@ -55,7 +55,7 @@ def _overruled(parser: Parser, arguments: argparse.Namespace) -> set[str]:
 def _read(name: str) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(Location.of(name)))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{name} is not valid TOML: {error}") from None
 
 

@@ -3,8 +3,10 @@
 import atexit
 import gc
 import json
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
@@ -12,7 +14,13 @@ from importlib import import_module
 from patchspark import __version__
 from patchspark.cli.display import showing_progress
 from patchspark.cli.verb import Verb
-from patchspark.errors import InputError, PatchsparkError
+from patchspark.errors import (
+    OPTIONAL_LIBRARIES,
+    InputError,
+    PatchsparkError,
+    missing_library,
+    running_command,
+)
 from patchspark.storage.text import printable
 
 # The modules of this package that define VERBS, in the order of the help page.
@@ -30,8 +38,6 @@ _MODULES = [
     "operate",
 ]
 
-_ASPECT_LIBRARIES = ("torch", "torchvision", "timm", "petastorm", "huggingface_hub")
-
 
 def all_verbs() -> list[Verb]:
     return [verb for name in _MODULES for verb in import_module(f"patchspark.cli.{name}").VERBS]
@@ -44,16 +50,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         # collecting them, also at exit, would take a fifth of a small search.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # Their complaints about odd metadata name no file.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with running_command():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except InputError as error:
         return _fail(error, 2)
     except (PatchsparkError, OSError) as error:
         return _fail(error, 1)
     except ModuleNotFoundError as error:
-        if error.name not in _ASPECT_LIBRARIES:
+        if error.name not in OPTIONAL_LIBRARIES:
             raise
-        return _fail(f"this needs {error.name}: install the extra, patchspark[aspect]", 2)
+        return _fail(missing_library(error.name), 2)
+    except MemoryError:
+        return _fail("out of memory: use fewer --workers, or a smaller input", 1)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
 

@@ -50,9 +50,7 @@ def estimating(run: Callable[..., Reply], function: str) -> Callable[..., Reply]
     def run_or_estimate(target: EstimateOptions, estimate: bool = False, **keywords: Any) -> Reply:
         if not estimate:
             if target != EstimateOptions():
-                raise InputError(
-                    "--for-images and --for-cores are for estimates: add --estimate"
-                )
+                raise InputError("--for-images and --for-cores are for estimates: add --estimate")
             return run(**keywords)
         if "since" in keywords:
             raise InputError("--estimate predicts a full run: drop --since, and give --for-images")

@@ -6,10 +6,12 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from patchspark.engines.base import Part, Result, Task, one_ahead
+from patchspark.engines.spill import Step, shuffle_on_disk
 from patchspark.progress import Advance
 from patchspark.storage.location import Location
 
@@ -62,6 +64,9 @@ class ThreadsEngine:
             )
             for futures in one_ahead(started):
                 yield reduce(merge, (future.result() for future in as_completed(futures)))
+
+    def shuffle(self, parts: Iterable[Any], steps: Sequence[Step], width: int) -> list[Any]:
+        return shuffle_on_disk(self, parts, steps)
 
     def _run(
         self,

@@ -189,7 +189,7 @@ def _files(path: PathLike) -> Iterator[InputImage]:
     if not location.is_folder():
         yield InputImage(typed, location.name, location)
         return
-    found = [file for file in walk(location) if _holds_image(file.location)]
+    found = [file for file in walk(location) if _holds_image(file.location, file.relative)]
     if not found:
         raise InputError(f"{typed} holds no images: name a folder of photos")
     for file in found:
@@ -197,7 +197,7 @@ def _files(path: PathLike) -> Iterator[InputImage]:
         yield InputImage(label, file.relative, file.location)
 
 
-def _holds_image(file: Location) -> bool:
+def _holds_image(file: Location, name: str) -> bool:
     def read(size: int) -> bytes:
         if not file.filesystem.isfile(file.path):
             return b""
@@ -205,7 +205,7 @@ def _holds_image(file: Location) -> bool:
             return stream.read(size)
         return b""  # It is judged by its name, and fails when it is read.
 
-    return is_image(file.path, read)
+    return is_image(name, read)
 
 
 def _array_picture(array: np.ndarray, label: str) -> Picture:

@@ -6,7 +6,7 @@ from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
-from patchspark.errors import InputError
+from patchspark.errors import InputError, naming_keywords
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,9 @@ def flag_of(declared: Field[Any]) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The base of every option group: a value outside its `Spec` is refused at construction."""
+
+    def __init_subclass__(cls) -> None:
+        cls.__post_init__ = naming_keywords()(cls.__post_init__)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         for declared in fields(self):

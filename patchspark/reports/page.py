@@ -25,11 +25,9 @@ def short_name(name: object) -> str:
     text = str(name)
     if not re.match(r"/|~|\w+://", text):
         return text
-    *folders, file = (
-        text.partition("?")[0].rstrip("/").split("/") if "://" in text else text.split("/")
-    )
-    is_home = folders[-2:-1] in (["home"], ["Users"], ["user"], [""])
-    return file if is_home or not folders else f"{folders[-1]}/{file}".lstrip("/")
+    *folders, file = (text.partition("?")[0] if "://" in text else text).rstrip("/").split("/")
+    is_telling = folders[-2:-1] in (["home"], ["Users"], ["user"], [""])  # A person, or a host.
+    return file if is_telling or not folders else f"{folders[-1]}/{file}".lstrip("/")
 
 
 _TEMPLATES.filters |= {"count": "{:,.0f}".format, "name": short_name}

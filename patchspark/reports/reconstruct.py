@@ -7,7 +7,7 @@ import numpy as np
 
 from patchspark.core.reconstruct.mosaic import DIFFERENCE_GAIN, Mosaic
 from patchspark.core.search.space import Space
-from patchspark.reports.page import photo_uri, pixels_uri, render
+from patchspark.reports.page import photo_uri, pixels_uri, render, short_name
 
 _DETAIL_SIDE = 96
 _MOST_SOURCES = 10
@@ -30,7 +30,7 @@ def reconstruction_report(
         wholes=[photo_uri(pixels) for pixels in pictures],
         details=[pixels_uri(pixels[detail]) for pixels in pictures],
         sources=[
-            (names[number].as_py(), f"{uses[number]:,}", f"{uses[number] / uses.sum():.1%}")
+            (short_name(names[number]), f"{uses[number]:,}", f"{uses[number] / uses.sum():.1%}")
             for number in np.argsort(-uses, kind="stable")[:_MOST_SOURCES].tolist()
             if uses[number]
         ],

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 import patchspark
-from patchspark.core.search.pacing import Pacer
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import one_ahead
+from patchspark.scan.pacing import Pacer
 from patchspark.storage.location import Location
 from tests.pictures import save
 
@@ -19,7 +19,9 @@ def paced(sides, workers, guess, seconds_per_megapixel=0.1):
     stored = {"file": ["a"] * count, "row_group": [0] * count, "row": np.arange(count)[::-1]}
     catalog = {"image_id": names, "source": names, "width": sides, "height": sides, **stored}
     selection = Selection(Location.of("corpus"), 0, pa.table(catalog))
-    pacer = Pacer(SimpleNamespace(workers=workers), selection, np.arange(count), guess)
+    pacer = Pacer(
+        SimpleNamespace(workers=workers, name="spark"), selection, np.arange(count), guess
+    )
     batches, finished = [], []
     for batch in one_ahead(pacer.batches()):
         batches.append([part.megapixels * seconds_per_megapixel for part in batch])
@@ -31,7 +33,7 @@ def paced(sides, workers, guess, seconds_per_megapixel=0.1):
 
 
 def test_a_short_scan_is_one_batch():
-    assert len(paced([500] * 40, workers=2, guess=1e-7)) == 1
+    assert len(paced([500] * 30, workers=2, guess=1e-7)) == 1
 
 
 def test_parts_are_balanced_by_pixels_and_not_by_count():
@@ -55,5 +57,9 @@ def test_thresholds_shared_between_batches_do_not_change_the_result(
         patchspark.ingest(flat, corpus=library.corpus, engine="threads")
     queries = [library.query, np.zeros((20, 20, 3), np.uint8)]
     whole = library.search(queries=queries, **options).matches
-    monkeypatch.setattr(Pacer, "_batch_pixels", lambda *_: 0)
+    monkeypatch.setattr(Pacer, "_batch_work", lambda *_: 0)
     assert library.search(queries=queries, engine=engine, **options).matches == whole
+
+
+def test_many_tiny_images_are_not_one_batch():
+    assert len(paced([8] * 100_000, workers=2, guess=5e-8, seconds_per_megapixel=20)) > 10

@@ -9,8 +9,9 @@ import pytest
 
 import patchspark
 from patchspark import EngineOptions, InputError, SearchOptions
-from patchspark.core.search import checkpoint, queries
-from patchspark.core.search import run as search_run
+from patchspark.core.search import queries
+from patchspark.core.search.found import Found
+from patchspark.scan import checkpoint, pacing, runner
 from tests.pictures import photo, save
 
 ONE_THREAD = EngineOptions(engine="threads", workers=1)
@@ -107,7 +108,7 @@ def test_stale_or_damaged_parts_are_never_used(library, cut_short, write_module,
 
 def test_a_short_search_neither_hashes_nor_writes_a_checkpoint(library, monkeypatch):
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 3600)
-    monkeypatch.delattr(checkpoint.ScanCheckpoint, "_file")
+    monkeypatch.delattr(checkpoint.PassFile, "_file")
     assert library.search("out").summary["matches"] == 90
 
 
@@ -132,7 +133,8 @@ def test_a_long_search_says_once_how_long_it_expects_to_take(
     library, write_module, monkeypatch, caplog
 ):
     write_module("slow", "import time\ndef planes(image):\n    time.sleep(0.15)\n    return image")
-    monkeypatch.setattr(search_run, "_LONG_SECONDS", 0)
+    monkeypatch.setattr(runner, "_LONG_SECONDS", 0)
+    monkeypatch.setattr(pacing, "_MOST_GROWTH", 2)
     with caplog.at_level("INFO", "patchspark"):
         library.search(feature="slow:planes", engine=ONE_THREAD)
     assert caplog.text.count("Expected time: about") == 1
@@ -140,11 +142,12 @@ def test_a_long_search_says_once_how_long_it_expects_to_take(
 
 def test_a_checkpoint_of_this_format_opens_and_a_newer_one_does_not():
     content = (Path(__file__).parents[1] / "fixtures" / "checkpoint-1.npz").read_bytes()
-    progress = checkpoint.read_progress(content)
-    assert progress.pending.tolist() == [False, True]
-    assert progress.found.matches.distances.tolist() == [[0.5, np.inf]]
-    assert (progress.found.tally.images, progress.found.tally.cut_short) == (1, {0})
+    arrays = checkpoint.read_arrays(content)
+    found = Found.from_arrays(arrays)
+    assert arrays["pending"].tolist() == [False, True]
+    assert found.matches.distances.tolist() == [[0.5, np.inf]]
+    assert (found.tally.images, found.tally.cut_short) == (1, {0})
     newer = io.BytesIO()
     np.savez(newer, format=checkpoint.FORMAT + 1)
     with pytest.raises(ValueError, match="newer patchspark"):
-        checkpoint.read_progress(newer.getvalue())
+        checkpoint.read_arrays(newer.getvalue())

@@ -66,7 +66,7 @@ def test_the_command_writes_true_matches_in_order(run, query, photos, tmp_path):
 def test_engines_and_partitionings_give_identical_matches(
     monkeypatch, query, corpus, spark, method
 ):
-    monkeypatch.setattr("patchspark.core.search.scan._POOLING_SECONDS", 0)
+    monkeypatch.setattr("patchspark.core.search.fold._POOLING_SECONDS", 0)
     engines = [spark, *(EngineOptions(engine="threads", workers=n) for n in (1, 3, 7))]
     first, *others = (search(query, corpus, engine=e, method=method).matches for e in engines)
     assert len(first) == 400
