@@ -37,13 +37,13 @@ _NAMES = {
     "workflows.aspect_refresh": "Refresh refresh_aspect",
     "workflows.aspect_restore": "restore_aspect",
     "workflows.aspect_train": "AspectTrainingResult train_aspect",
-    "workflows.audit": "AuditResult audit",
+    "workflows.audit": "AuditResult audit estimate_audit",
     "workflows.benchmark": "BenchmarkResult benchmark",
     "workflows.collect": "collect",
     "workflows.compact": "compact",
-    "workflows.dedup": "DedupResult dedup",
+    "workflows.dedup": "DedupResult dedup estimate_dedup",
     "workflows.demo": "demo",
-    "workflows.denoise": "denoise",
+    "workflows.denoise": "denoise estimate_denoise",
     "workflows.export": "ExportResult export",
     "workflows.info": "CorpusInfo info",
     "workflows.ingest": "IngestFailedError IngestResult ingest",
@@ -55,7 +55,7 @@ _NAMES = {
     "workflows.repair": "repair",
     "workflows.search": "SearchResult estimate_search search",
     "workflows.study": "Study estimate_study study",
-    "workflows.upscale": "upscale",
+    "workflows.upscale": "upscale estimate_upscale",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
