@@ -5,7 +5,7 @@ import posixpath
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 from urllib.parse import quote, unquote
@@ -14,12 +14,15 @@ from patchspark.errors import InputError
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.draft")
-_HDFS_SERVICE = re.compile(r"[\w.-]*(:\d{1,5})?")
+_SERVICES = {
+    "hdfs": (r"[\w.-]*(:\d{1,5})?", "HOST:PORT/PATH"),
+    "s3": (r"[\w.-]+", "BUCKET/PATH, with the keys and any endpoint in the AWS_* variables"),
+}
 
 
 @dataclass(frozen=True, order=True)
 class Location:
-    """An absolute path, and the HDFS service that holds it (empty for local disk).
+    """An absolute path, and the HDFS service or S3 bucket that holds it (empty for local disk).
 
     The path is literal: no character in it is a wildcard or an escape.
     """
@@ -29,7 +32,7 @@ class Location:
 
     @classmethod
     def of(cls, name: "PathLike") -> "Location":
-        """Resolve a local path, a `file://` URI or an `hdfs://` URI."""
+        """Resolve a local path, or a `file://`, `hdfs://` or `s3://` URI."""
         if isinstance(name, Location):
             return name
         text = os.fspath(name)
@@ -41,11 +44,15 @@ class Location:
         scheme, authority, path = match[1].lower(), match[2], match[3]
         if scheme == "file":
             return cls("", os.path.abspath(unquote(path)))
-        if scheme == "hdfs":
-            if not _HDFS_SERVICE.fullmatch(authority):
-                raise InputError(f"{text}: write an HDFS path as hdfs://HOST:PORT/PATH")
-            return cls(f"hdfs://{authority}", posixpath.normpath("/" + path.lstrip("/")))
-        raise InputError(f"{text}: {scheme}:// is not supported; use a local path or hdfs://")
+        shown = f"{scheme}://{authority.rpartition('@')[2]}{path.partition('?')[0]}"  # No secrets.
+        if scheme not in _SERVICES:
+            raise InputError(
+                f"{shown}: {scheme}:// is not supported; use a local path, hdfs:// or s3://"
+            )
+        service, form = _SERVICES[scheme]
+        if not re.fullmatch(service, authority):
+            raise InputError(f"{shown}: write it as {scheme}://{form}")
+        return cls(f"{scheme}://{authority}", posixpath.normpath("/" + path.lstrip("/")))
 
     def __str__(self) -> str:
         return self.service + self.path
@@ -61,6 +68,11 @@ class Location:
     @property
     def is_local(self) -> bool:
         return not self.service
+
+    @property
+    def is_object(self) -> bool:
+        """Whether it is in an object store, which writes a file in one step and has no folders."""
+        return self.service.startswith("s3:")
 
     @property
     def is_draft(self) -> bool:
@@ -82,6 +94,10 @@ class Location:
             from fsspec.implementations.local import LocalFileSystem
 
             return LocalFileSystem()
+        if self.is_object:
+            from patchspark.storage.s3 import bucket_at
+
+            return bucket_at(self.service)
         from patchspark.storage.hdfs import hdfs_at
 
         return hdfs_at(self.service)
@@ -117,6 +133,8 @@ class Location:
         return open(self.path, "rb") if self.is_local else self.filesystem.open(self.path, "rb")
 
     def read_bytes(self) -> bytes:
+        if self.is_object:
+            return bytes(self.filesystem.cat_file(self.path))
         with self.open() as stream:
             return stream.read()
 
@@ -124,6 +142,10 @@ class Location:
     def create(self) -> Iterator[IO[bytes]]:
         """Write the file, which appears whole when the block ends, or not at all."""
         self.parent.make_folder()
+        if self.is_object:
+            with self._open_for_writing() as stream:
+                yield stream
+            return
         draft = self._draft()
         try:
             with draft._open_for_writing() as stream:
@@ -147,7 +169,9 @@ class Location:
             self.remove()
             raise
 
-    def _open_for_writing(self) -> IO[bytes]:
+    def _open_for_writing(self) -> AbstractContextManager[IO[bytes]]:
+        if self.is_object:
+            return self.filesystem.uploading(self.path)
         return open(self.path, "wb") if self.is_local else self.filesystem.open(self.path, "wb")
 
     def write_bytes(self, content: bytes) -> None:
@@ -157,6 +181,9 @@ class Location:
     def write_if_absent(self, content: bytes) -> None:
         """Of racing writers exactly one makes the file, whole; the others get FileExistsError."""
         draft = self._draft()
+        if self.is_object:
+            self.filesystem.put_if_absent(self.path, content, probe=draft.path)
+            return
         with draft.create_durably() as stream:
             stream.write(content)
         try:
@@ -173,11 +200,11 @@ class Location:
     def make_folder(self) -> None:
         if self.is_local:
             os.makedirs(self.path, exist_ok=True)
-        else:
+        elif not self.is_object:
             self.filesystem.makedirs(self.path, exist_ok=True)
 
     def move_to(self, target: "Location") -> None:
-        """Rename this file in one step, replacing a file at `target`."""
+        """Rename this file. One at `target` is replaced in one step."""
         target.parent.make_folder()
         if self.is_local:
             os.replace(self.path, target.path)

@@ -7,6 +7,7 @@ import os
 import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -24,6 +25,7 @@ RUN_FORMAT = 1
 REPORT_FILE = "report.html"
 _READ_BACK = (".parquet", ".json", ".npz", ".txt")
 """The kinds of file that a later run may read, and that therefore get a checksum."""
+_MOVES_AT_ONCE = 16
 _WORK_FOLDER = ".patchspark-unfinished"
 _STAGING = re.compile(r"files-(\w{6})-(\d+)-\w+")
 
@@ -61,7 +63,7 @@ class Output:
 
     def begin(self) -> None:
         """Mark the run as unfinished, so that the next one may take over its `steps`."""
-        self._work.make_folder()
+        (self._work / "begun").write_bytes(b"")
         (self.folder / RUN_FILE).remove()
         self._earlier_run = None
 
@@ -98,8 +100,8 @@ class Output:
         # The journal tells the next run which files are ours if this one dies while moving them.
         self._journal.write_bytes(_run_bytes({"files": sorted({*names, *earlier})}))
         (self.folder / RUN_FILE).remove()
-        for found in staged:
-            found.location.move_to(self.folder / found.relative)
+        with ThreadPoolExecutor(_MOVES_AT_ONCE if self.folder.is_object else 1) as pool:
+            list(pool.map(lambda f: f.location.move_to(self.folder / f.relative), staged))
         run = {"verb": verb, "run_id": self._id, **record, "files": names, "sha256": sums}
         (self.folder / RUN_FILE).write_bytes(_run_bytes(run))
         self._work.remove()

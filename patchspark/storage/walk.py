@@ -87,4 +87,5 @@ def _local_state(path: str) -> tuple[int, str | None]:
 
 
 def _remote_state(info: dict) -> tuple[int, str]:
-    return info["size"], f"{info['size']:x}-{info['modification_time']:x}"
+    change = info["etag"].strip('"') if "etag" in info else f"{info['modification_time']:x}"
+    return info["size"], f"{info['size']:x}-{change}"

@@ -255,6 +255,6 @@ def test_an_empty_output_path_is_refused(run, query):
 
 def test_options_take_lists_and_refuse_other_types():
     assert QueryOptions(region=np.array([0, 0, 9, 9])) == QueryOptions(region=[0, 0, 9, 9])
-    for wrong in ({"k": 5.0}, {"feature": len}, {"eps": "1"}):
+    for wrong in ({"k": 5.0}, {"metric": len}, {"eps": "1"}):
         with pytest.raises(patchspark.InputError, match="must be a"):
             SearchOptions(**wrong)
