@@ -9,6 +9,8 @@ from hypothesis import settings
 from patchspark import EngineOptions
 from patchspark.cli.main import main
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # No test may ask the machine for a role.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

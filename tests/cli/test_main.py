@@ -65,7 +65,7 @@ def test_help_loads_nothing_heavy():
         ("collect a --corpus same --output same", "is the corpus"),
         ("demo --output c/_delta_log", "in the log of a corpus"),
         ("demo --engine threads --master yarn", "--master needs"),
-        ("info --corpus s3://bucket/corpus", "not supported"),
+        ("info --corpus gs://bucket/corpus", "not supported"),
     ],
 )
 def test_a_wrong_command_gets_one_line(cli, words, cause):

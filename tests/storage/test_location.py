@@ -22,7 +22,7 @@ def test_names_are_resolved_once(tmp_path, monkeypatch):
     assert Location.of("a/../12:30%20.jpg") == Location("", f"{tmp_path}/12:30%20.jpg")
     assert Location.of("file:///my%20photo.jpg").path == "/my photo.jpg"
     assert Location.of("HDFS://node:8020//a/./b/") == Location("hdfs://node:8020", "/a/b")
-    for bad in ("", "s3://bucket/a", "hdfs://node:port/a"):
+    for bad in ("", "gs://bucket/a", "s3:///a", "s3://key:secret@bucket/a", "hdfs://node:port/a"):
         with pytest.raises(InputError):
             Location.of(bad)
 
