@@ -4,11 +4,14 @@ import errno
 import io
 import os
 import re
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import IO, Any
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 from hdfs_native.fsspec import HdfsFileSystem
 
@@ -41,7 +44,7 @@ def _client(service: str) -> "LiteralHdfs":
     A client that is dropped there would wait for ever for its threads.
     """
     _act_as_spark_does()
-    address = urlsplit(service)
+    address = urlsplit(_as_in_tokens(service))
     return LiteralHdfs(address.hostname, address.port)
 
 
@@ -51,6 +54,25 @@ def _act_as_spark_does() -> None:
         os.environ["HADOOP_USER_NAME"] = user
     if os.path.isdir(_SETTINGS_SENT_TO_YARN):
         os.environ["HADOOP_CONF_DIR"] = os.path.abspath(_SETTINGS_SENT_TO_YARN)
+
+
+def _as_in_tokens(service: str) -> str:
+    """Hadoop files a lone NameNode's token under its IP address. The library looks up its name."""
+    tokens = Path(os.environ.get("HADOOP_TOKEN_FILE_LOCATION", ""))
+    if not tokens.is_file():
+        return service
+    with suppress(OSError, ElementTree.ParseError):
+        address = urlsplit(_default_service() if service == "hdfs://" else service)
+        if address.hostname and address.port:
+            numeric = f"{socket.gethostbyname(address.hostname)}:{address.port}"
+            if numeric.encode() in tokens.read_bytes():
+                return f"hdfs://{numeric}"
+    return service
+
+
+def _default_service() -> str:
+    site = ElementTree.parse(Path(os.environ.get("HADOOP_CONF_DIR", ""), "core-site.xml"))
+    return site.findtext("property[name='fs.defaultFS']/value", "").strip()
 
 
 class LiteralHdfs(HdfsFileSystem):
@@ -130,6 +152,11 @@ def _explaining(name: str) -> Iterator[None]:
             kind, message = from_server.groups()
         if kind == "InvalidPathException":
             raise InputError(f"{name} cannot exist: HDFS allows no colon in a name") from None
+        if message.startswith("GSSAPIError"):
+            raise PermissionError(
+                f"{name} needs a Kerberos ticket: run kinit, or give spark-submit --keytab"
+                f" ({message})"
+            ) from None
         is_denied = kind == "AccessControlException"
         raise (PermissionError if is_denied else OSError)(f"{name}: {message}") from None
 

@@ -10,6 +10,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import psutil
+
 from tests.services.network import ROOT, finish
 from tests.services.spark import SPARK_ENVIRONMENT, SPARK_HOME
 
@@ -65,6 +67,11 @@ class Airflow:
             states = dict(database.execute(query))
         assert bool(status) == ("failed" in states.values()), self.log
         return states
+
+    def stop_task(self, run):
+        """Send the signal that Airflow sends when a running task is cleared or marked failed."""
+        (runner,) = psutil.Process(run.pid).children()  # Below the entrance to a private network.
+        runner.terminate()
 
     @property
     def log(self):

@@ -71,6 +71,9 @@ class Hadoop:
         )
         (self.conf / f"{site}-site.xml").write_text(f"<configuration>{properties}</configuration>")
 
+    def setting(self, site, name):
+        return self._settings[site][name]
+
     def command(self, program, *words, daemon="client"):
         """`program` is a class below org.apache.hadoop."""
         java = ["java", *self.java_options, f"-Dlog4j.configuration={self._logging.as_uri()}"]

@@ -57,6 +57,12 @@ class Submitter:
     def submit(self, settings, *words, **options):
         return finish(self.start(settings, *words, **options))
 
+    def write_defaults(self, file, settings):
+        """The same settings as one file, for a scheduler."""
+        lines = [f"{name} {value}\n" for name, value in (self.settings | settings).items()]
+        file.write_text(self.conf.read_text() + "".join(lines))
+        return file
+
     def on_threads(self, *words, env=None):
         """The summary of a verb that runs beside the cluster."""
         command = [self.python, "-m", "patchspark", *words, "--engine=threads", "--json"]

@@ -5,7 +5,8 @@ import re
 from tests.services.network import QUICK_JAVA
 from tests.services.spark import SPARK_HOME, Submitter, write_script
 
-NODES = ("node-1", "node-2")
+NODES = {"large": 3072, "small": 1024}
+"""Megabytes. Each has room for one executor, and only `large` for a job's master as well."""
 
 _SETTINGS = {
     "yarn.resourcemanager.hostname": "localhost",
@@ -18,7 +19,10 @@ _SETTINGS = {
     "yarn.nodemanager.localizer.address": "localhost:0",
     "yarn.nodemanager.webapp.address": "localhost:0",
     "yarn.nodemanager.log-dirs": "${hadoop.tmp.dir}/logs",
-    "yarn.nodemanager.resource.memory-mb": 4096,
+    "yarn.nodemanager.resource.memory-mb": "${memory.${daemon}}",
+    "yarn.nodemanager.address": "localhost:${port.${daemon}}",
+    **{f"memory.{node}": memory for node, memory in NODES.items()},
+    **{f"port.{node}": port for port, node in enumerate(NODES, 8041)},
     # A test must not depend on how full the machine's disk or memory is.
     "yarn.nodemanager.disk-health-checker.enable": "false",
     "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
@@ -32,20 +36,15 @@ _SMALL = {
     "spark.executor.cores": 1,
     "spark.executor.memoryOverhead": "512m",
     "spark.driver.memory": "512m",
-    "spark.driver.memoryOverhead": "512m",
+    "spark.driver.memoryOverhead": "1536m",
+    "spark.yarn.am.memoryOverhead": "1536m",
     "spark.driver.extraJavaOptions": QUICK_JAVA,
     "spark.yarn.am.extraJavaOptions": QUICK_JAVA,
     "spark.yarn.am.waitTime": "600s",
     "spark.yarn.jars": f"local:{SPARK_HOME}/jars/*",
     "spark.yarn.report.interval": "200ms",
 }
-_QUEUES = {
-    "root.queues": "default",
-    "root.default.capacity": 100,
-    "maximum-am-resource-percent": 1,
-    # Spreads a job's containers over the nodes.
-    "per-node-heartbeat.multiple-assignments-enabled": "false",
-}
+_QUEUES = {"root.queues": "default", "root.default.capacity": 100, "maximum-am-resource-percent": 1}
 
 
 def start_yarn(hadoop):

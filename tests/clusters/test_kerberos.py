@@ -1,0 +1,148 @@
+"""HDFS with two NameNodes, and YARN, which accept only Kerberos and encrypt what they send.
+
+Only the submitter has a ticket. Containers get by on the tokens that Spark obtains with it.
+"""
+
+import shutil
+import subprocess
+from hashlib import sha256
+
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from tests.clusters.jobs import pack, read_summary, read_table, save_photos, succeed
+from tests.pictures import photo, save
+from tests.services import hdfs, yarn
+from tests.services.hadoop import Hadoop
+from tests.services.kerberos import USER, Realm
+from tests.services.network import finish, private_network
+
+pytestmark = pytest.mark.slow
+
+INBOX = 1000
+UPLOAD = """
+import sys
+from pathlib import Path
+from patchspark.storage.location import Location
+
+for file in Path(sys.argv[1]).iterdir():
+    (Location.of(sys.argv[2]) / file.name).write_bytes(file.read_bytes())
+"""
+SLOW_WRITE = """
+from patchspark.storage.location import Location
+
+with Location.of("hdfs:///written/file").create() as stream:
+    stream.write(b"a" * 500_000)
+    print("half", flush=True)
+    input()
+    stream.write(b"b" * 500_000)
+"""
+
+
+class SecureCluster:
+    def __init__(self, network):
+        self.network, self.hadoop = network, Hadoop(network)
+        self.realm = Realm(self.hadoop)
+        hdfs.start_hdfs_pair(self.hadoop)
+        self.active, self.standby = "first", "second"
+        self.spark = yarn.start_yarn(self.hadoop)
+        network.environment["SPARK_SUBMIT_OPTS"] += f" {self.realm.java_option}"
+        self.ticket = self.realm.log_in(USER)
+        pack(self.spark, env=self.ticket)
+
+    def run(self, *words):
+        return self.spark.on_threads(*words, env=self.ticket)
+
+    def fail_over(self):
+        """Crash the active NameNode, promote the other, and bring the first back to stand by."""
+        self.network.crash(self.active)
+        hdfs.make_active(self.hadoop, self.standby)
+        self.active, self.standby = self.standby, self.active
+        hdfs.start_name_node(self.hadoop, self.standby)
+        hdfs.wait_for_name_node(self.hadoop, self.standby)
+
+    def reads_of(self, folder):
+        """As the active NameNode has logged them."""
+        return self.network.log(self.active).count(f"cmd=open\tsrc={folder}/")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with private_network(tmp_path_factory.mktemp("kerberos")) as network:
+        yield SecureCluster(network)
+
+
+@pytest.fixture(scope="module")
+def inbox(cluster):
+    """The digests of the photos in hdfs:///inbox."""
+    folder = cluster.network.folder / "inbox"
+    folder.mkdir()
+    for seed in range(INBOX):
+        Image.fromarray(photo(seed)).save(folder / f"{seed}.png")
+    upload = [cluster.spark.python, "-c", UPLOAD, folder, "hdfs:///inbox"]
+    cluster.network.check(*upload, env=cluster.ticket)
+    return digests(folder)
+
+
+def digests(folder):
+    return sorted(sha256(file.read_bytes()).hexdigest() for file in folder.rglob("*.png"))
+
+
+def test_without_a_ticket_one_line_says_so(cluster):
+    command = [cluster.spark.python, "-m", "patchspark", "info", "--corpus", "hdfs:///corpus"]
+    refused = cluster.network.run(*command)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1), refused.stderr
+    assert "kinit" in refused.stderr
+
+
+@pytest.mark.parametrize("is_default", [False, True])
+def test_a_token_serves_for_a_name_node_known_by_its_host(cluster, inbox, tmp_path, is_default):
+    """As on a cluster that has only one."""
+    address = cluster.hadoop.setting("hdfs", f"dfs.namenode.rpc-address.photos.{cluster.active}")
+    service, tokens = f"hdfs://{address}", tmp_path / "tokens"
+    fetch = cluster.hadoop.command("security.token.DtUtilShell", "get", service, tokens)
+    cluster.network.check(*fetch, env=cluster.ticket)
+    site = (cluster.hadoop.conf / "core-site.xml").read_text().replace("hdfs://photos", service)
+    (tmp_path / "core-site.xml").write_text(site)
+    shutil.copy(cluster.hadoop.conf / "hdfs-site.xml", tmp_path)
+    container = {"HADOOP_TOKEN_FILE_LOCATION": tokens, "HADOOP_CONF_DIR": tmp_path}
+    file = f"{'hdfs://' if is_default else service}/inbox/0.png"
+    assert sha256(cluster.spark.read(file, container)).hexdigest() in inbox
+
+
+def test_a_search_with_a_keytab_equals_threads(cluster, tmp_path):
+    cluster.run("ingest", save_photos(tmp_path / "photos"), "--corpus", "hdfs:///corpus")
+    search = ["search", save(photo(100), tmp_path / "query.png"), "--corpus", "hdfs:///corpus"]
+    settings = {
+        "spark.submit.deployMode": "client",
+        "spark.kerberos.principal": USER,
+        "spark.kerberos.keytab": cluster.realm.keytab("alice"),
+    }
+    succeed(cluster.hadoop, cluster.spark.submit(settings, *search, "--output", "hdfs:///found"))
+    cluster.run(*search, "--output", tmp_path / "threads")
+    found = read_table(cluster.spark, "hdfs:///found/matches.parquet", cluster.ticket)
+    assert found == pq.read_table(tmp_path / "threads" / "matches.parquet")
+
+
+def test_a_file_that_is_open_outlasts_a_failover(cluster):
+    command = [cluster.spark.python, "-c", SLOW_WRITE]
+    writer = cluster.network.start(*command, env=cluster.ticket, stdin=subprocess.PIPE)
+    assert writer.stdout.readline() == "half\n"
+    cluster.fail_over()
+    assert writer.communicate("\n") == ("", "")
+    written = cluster.spark.read("hdfs:///written/file", cluster.ticket)
+    assert written == b"a" * 500_000 + b"b" * 500_000
+
+
+def test_an_ingest_on_yarn_outlasts_a_failover(cluster, inbox, tmp_path):
+    words = ["collect", "hdfs:///inbox", "--corpus", "hdfs:///large", "--output", "hdfs:///night"]
+    job = cluster.spark.start({}, *words, env=cluster.ticket)
+    cluster.network.wait_until(lambda: cluster.reads_of("/inbox"), unless_ended=job)
+    cluster.fail_over()
+    succeed(cluster.hadoop, finish(job))
+    assert cluster.reads_of("/inbox"), "the ingest should have gone on under the other NameNode"
+    summary = read_summary(cluster.spark, "hdfs:///night", cluster.ticket)
+    assert (summary["added"], summary["duplicates"], summary["failed"]) == (INBOX, 0, 0)
+    cluster.run("export", "--corpus", "hdfs:///large", "--output", tmp_path)
+    assert digests(tmp_path) == inbox
