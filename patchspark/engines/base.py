@@ -54,6 +54,13 @@ class Engine(Protocol):
         Closing the generator stops the work.
         """
 
+    def shuffle(self, parts: Iterable[Any], steps: Sequence[Step], width: int) -> list[Any]:
+        """Pass data through steps, regrouping it by key, from 0 to `width` - 1, between them.
+
+        The first step gets each part alone. Parts are drawn one at a time, and only the values
+        that the last step yields, in any order, need fit in the driver's memory.
+        """
+
 
 def one_ahead(items: Iterable[Part]) -> Iterator[Part]:
     """Yield each item only after drawing the next, so that work on that one is under way."""
