@@ -118,7 +118,7 @@ def start_standalone(network):
         serve(
             f"worker-{gpu}",
             "worker.Worker",
-            *("--cores", "1", "--memory", "1g", "--work-dir", f"work-{gpu}", MASTER),
+            *("--cores", "1", "--memory", "1g", "--work-dir", network.folder / gpu, MASTER),
             options="-Dspark.worker.resource.gpu.amount=1"
             f" -Dspark.worker.resourcesFile={resources}",
         )
