@@ -12,9 +12,7 @@ import psutil
 import pytest
 
 ROOT = Path(__file__).parents[2]
-QUICK_JAVA = (
-    "-XX:-PrintWarnings -XX:-BytecodeVerificationRemote -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-)
+QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 PATIENCE = 900
 """Seconds that anything may take. Only a failing test waits this long."""
 
