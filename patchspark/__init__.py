@@ -10,7 +10,7 @@ Each verb of the command is a function here, and each of its options a keyword:
 
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # After a change here, or to a verb's parameters, `python tools/write_stub.py` renews the stub.
 _NAMES = {

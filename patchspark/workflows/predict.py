@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from patchspark.core.study.caveats import prediction_caveats
@@ -10,13 +10,14 @@ from patchspark.core.study.model import PAPER, Model
 from patchspark.core.study.model_file import read_model
 from patchspark.errors import InputError
 from patchspark.options.study import Question
+from patchspark.result import Result
 from patchspark.storage.location import PathLike
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Result):
     patch_size: float
     """Not always whole, so that the three directions invert each other."""
     patches: float
@@ -25,15 +26,8 @@ class Prediction:
     """The patches, as images like those that the model was measured on."""
     patches_per_image: float
     notices: list[str]
-
-    @property
-    def whole_patch_size(self) -> int:
-        """The largest size that can be searched and is no larger than `patch_size`."""
-        return math.floor(self.patch_size + 1e-6)
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return asdict(self) | {"whole_patch_size": self.whole_patch_size}
+    whole_patch_size: int
+    """The largest size that can be searched and is no larger than `patch_size`."""
 
 
 def predict(
@@ -48,6 +42,9 @@ def predict(
 
     `quality` is the SSIM of a reconstruction, and `images` may stand for `patches`. `model` is
     a study's model, its `model.json` or its folder; by default, Arietta and Lawrence's (2011).
+
+    >>> round(patchspark.predict(patch_size=8, images=1e6).quality, 1)
+    0.9
     """
     Question(patch_size=patch_size, patches=patches, quality=quality, images=images)
     if not isinstance(model, Model):
@@ -68,4 +65,13 @@ def predict(
     for notice in notices:
         logger.warning(notice)
     size = int(patch_size) if patch_size % 1 == 0 else patch_size
-    return Prediction(size, patches, quality, patches / per_image, per_image, notices)
+    found: dict[str, Any] = {
+        "patch_size": size,
+        "patches": patches,
+        "quality": quality,
+        "images": patches / per_image,
+        "patches_per_image": per_image,
+        "notices": notices,
+        "whole_patch_size": math.floor(size + 1e-6),
+    }
+    return Prediction(found, **found)

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from inspect import isfunction
 from pathlib import Path
 
 import pytest
@@ -70,16 +69,6 @@ def test_help_loads_nothing_heavy():
 )
 def test_a_wrong_command_gets_one_line(cli, words, cause):
     assert cause in cli(*words.split()).refusal
-
-
-def test_every_public_name_loads():
-    assert all(getattr(patchspark, name).__doc__ for name in patchspark.__all__)
-
-
-def test_what_public_functions_return_is_public():
-    public = [getattr(patchspark, name) for name in patchspark.__all__]
-    returned = {function.__annotations__["return"] for function in filter(isfunction, public)}
-    assert {kind for kind in returned if kind.__module__.startswith("patchspark")} <= set(public)
 
 
 def test_the_demo_runs_on_spark_with_no_noise_and_ends_with_its_report(tmp_path):

@@ -151,3 +151,20 @@ def test_a_checkpoint_of_this_format_opens_and_a_newer_one_does_not():
     np.savez(newer, format=checkpoint.FORMAT + 1)
     with pytest.raises(ValueError, match="newer patchspark"):
         checkpoint.read_arrays(newer.getvalue())
+
+
+def test_a_study_resumes(library, cut_short):
+    def study(output="out"):
+        return patchspark.study(
+            library.query,
+            corpus=library.corpus,
+            output=library.folder / output,
+            feature="flaky:planes",
+            patch_size=[4, 6],
+            workers=1,
+        )
+
+    calls = cut_short(study, images=18)
+    resumed = study()
+    assert (len(calls), resumed.summary["images_resumed"] > 0) == (11, True)
+    assert resumed.measurements == study("afresh").measurements

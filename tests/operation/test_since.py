@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -128,10 +129,35 @@ def test_a_missing_or_altered_result_is_refused(library, cli):
     assert not (library.folder / "second").exists()
 
 
-def test_a_result_of_this_format_still_serves(library):
+def test_no_flipped_bit_passes_as_exact(library):
+    library.search("first")
+    for name in ("matches.parquet", "searched.parquet"):
+        file = library.folder / "first" / name
+        sound = file.read_bytes()
+        for at in range(0, len(sound), len(sound) // 20):
+            file.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :])
+            with pytest.raises(patchspark.InputError, match=f"{name} does not match its checksum"):
+                library.search("second", since="first")
+        file.write_bytes(sound)
+
+
+def test_a_result_without_checksums_still_serves(library):
     stored = Path(__file__).parents[1] / "fixtures" / "search-result-1"
     shutil.copytree(stored, library.folder / "first")
-    summary = library.search("second", since="first", queries=stored / "query.png").summary
-    reason = summary["since"]["full_search_because"]
-    assert reason in (None, "that result is from patchspark 0.1.0")
-    assert summary["matches"] == 90
+    updated = library.search("second", since="first", queries=stored / "query.png")
+    assert updated.summary["since"]["full_search_because"] is None
+    assert updated.matches == library.search(queries=stored / "query.png").matches
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "l1", "feature": "normalized"}])
+@pytest.mark.parametrize("column", ["distance", "row"])
+def test_a_result_without_checksums_is_checked_against_the_pixels(library, options, column):
+    library.search("first", **options)
+    run, file = library.folder / "first/run.json", library.folder / "first/matches.parquet"
+    run.write_text(run.read_text().replace('"sha256"', '"unknown"'))
+    assert library.search("second", since="first", **options).summary["images_searched"] == 0
+    rows = pq.read_table(file).to_pydict()
+    rows[column][40] += 1e-9 if column == "distance" else 1
+    pq.write_table(pa.table(rows), file)
+    with pytest.raises(patchspark.InputError, match="not those of its patches"):
+        library.search("third", since="first", **options)

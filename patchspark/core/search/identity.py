@@ -10,17 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from patchspark import __version__
 from patchspark.core.search.features import Feature
 from patchspark.core.search.queries import QueryImage
 from patchspark.options.search import SearchOptions
 
 VERSION, FEATURE_CODE = "patchspark", "feature_code"
+_SAME_MATCHES_SINCE = "0.1.0"
+"""A release that changes any match puts its version here, so that no earlier work is reused."""
 
 
 def settings_identity(options: SearchOptions) -> dict[str, Any]:
     """Each setting that can change a match, as it reads back from JSON."""
-    settings = options.record() | {VERSION: __version__, FEATURE_CODE: _feature_code(options)}
+    settings = options.record() | {
+        VERSION: _SAME_MATCHES_SINCE,
+        FEATURE_CODE: _feature_code(options),
+    }
     del settings["image_timeout"]
     settings["device"] = "cpu"  # Every device gives the matches of the CPU.
     return dict(json.loads(json.dumps(settings, default=int)))

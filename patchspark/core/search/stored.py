@@ -14,12 +14,14 @@ from patchspark.core.search.features import groups_of
 from patchspark.core.search.identity import FEATURE_CODE, VERSION, settings_identity
 from patchspark.core.search.matches import Matches, to_place
 from patchspark.core.search.queries import Queries
+from patchspark.core.search.rescoring import are_true
 from patchspark.core.search.rows import MATCHES_FILE
 from patchspark.core.search.space import Space
 from patchspark.corpus.id_list import read_ids
 from patchspark.errors import InputError
 from patchspark.options.fields import flag_of
 from patchspark.options.search import SearchOptions
+from patchspark.scan.runner import Runner
 from patchspark.storage.location import Location
 from patchspark.storage.output import checked, read_run
 
@@ -64,7 +66,7 @@ class EarlierResult:
         self._first_rows, self._rows = _row_ranges(run[RECORD]["queries"])
         if not any(identity in self._first_rows for identity, _ in queries):
             raise NotReusable("its query images, or the patches chosen from them, were others")
-        searched = self._open()
+        searched, self._has_checksums = self._open(), "sha256" in run
         ids = space.selection.catalog["image_id"]
         self.covered = pc.is_in(ids, searched).to_numpy()
         """By image number, whether the earlier search included it."""
@@ -84,7 +86,7 @@ class EarlierResult:
             raise self._damaged(f"{MATCHES_FILE} has lost or gained rows")
         return searched
 
-    def known(self, block: Queries) -> Known:
+    def known(self, runner: Runner, block: Queries) -> Known:
         """Call it for each block in turn."""
         known = Known(Matches.empty(len(block), self._space.k), np.ones(len(block), bool))
         for group in groups_of(block.images):
@@ -97,6 +99,8 @@ class EarlierResult:
                 rows = self._read(first + self._taken[image] * each, len(group) * each)
                 self._fill(known, block, group, rows)
             self._taken[image] += len(group)
+        if not (self._has_checksums or are_true(runner, self._space, block, known.matches)):
+            raise self._damaged("its distances are not those of its patches")
         return known
 
     def _fill(self, known: Known, block: Queries, group: np.ndarray, rows: pa.Table | None) -> None:

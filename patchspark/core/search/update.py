@@ -38,7 +38,7 @@ class Update:
         """Search the new images for every query, and the old ones for those that are stale."""
         assert self.earlier
         run, selection = self._run, self._run.space.selection
-        known, covered = self.earlier.known(block), self.earlier.covered
+        known, covered = self.earlier.known(runner, block), self.earlier.covered
         new = np.flatnonzero(~covered)
         found = runner.fold(run.fold(block, known.matches), selection, numbers=new)
         run.time_pass(runner, found)

@@ -1,8 +1,9 @@
 """`model.json`: a study's constants, for `predict`."""
 
+import hashlib
 import json
 import math
-from dataclasses import MISSING, asdict, fields
+from dataclasses import MISSING, asdict, astuple, fields
 from typing import Any
 
 from patchspark.core.study.model import Fit, Model
@@ -17,7 +18,14 @@ _FORMULA = "ssim = 1 - 1 / (a * ln(patches) + b)"
 
 
 def model_bytes(model: Model) -> bytes:
-    return json.dumps({_FORMAT_KEY: _FORMAT, "law": _FORMULA, **asdict(model)}, indent=2).encode()
+    record = {_FORMAT_KEY: _FORMAT, "law": _FORMULA, **asdict(model)}
+    return json.dumps(record | {"checksum": _checksum(model)}, indent=2).encode()
+
+
+def _checksum(model: Model) -> str:
+    """Of the values, so that an editor's line endings and spacing do not matter."""
+    values = json.loads(json.dumps(astuple(model)), parse_int=float)
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 def read_model(path: PathLike) -> Model:
@@ -27,7 +35,7 @@ def read_model(path: PathLike) -> Model:
     text = read_text(file)
     try:
         return _model(json.loads(text, parse_int=float))
-    except json.JSONDecodeError as error:
+    except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid JSON: {error}; give a study's model.json") from None
     except ValueError as error:
         raise InputError(f"cannot use {file}: {error}") from None
@@ -45,7 +53,10 @@ def _model(record: Any) -> Model:
     if len({fit.patch_size for fit in fits}) < len(fits):
         raise ValueError("'fits' lists a patch size twice")
     has_low_band = record.get("low_band_ssim") is not None
-    return Model(tuple(fits), _number(record, "low_band_ssim") if has_low_band else None)
+    model = Model(tuple(fits), _number(record, "low_band_ssim") if has_low_band else None)
+    if record.get("checksum") not in (None, _checksum(model)):
+        raise ValueError("its values have changed; if you changed them, delete its 'checksum'")
+    return model
 
 
 def _fit(record: dict[str, Any]) -> Fit:
