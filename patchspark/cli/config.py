@@ -25,14 +25,14 @@ def apply_config(parser: Parser, arguments: argparse.Namespace, known: Collectio
         key = written.replace("_", "-")
         if key != written and key in settings:
             raise InputError(f"{name}: {key} is given twice, once as {written}; keep one")
-        if key not in known or key in ("config", "help", "h"):
+        if key not in known or key == "config":
             close = difflib.get_close_matches(key, known, n=1)
             fix = f"did you mean {close[0]}?" if close else f"see `{parser.prog} --help`"
             raise InputError(f"{name}: unknown key {written!r}; {fix}")
         action = parser.flags.get(key)
         if action and key not in overruled and getattr(arguments, action.dest) is None:
             try:
-                setattr(arguments, action.dest, _convert(key, action, value))
+                setattr(arguments, action.dest, _convert(key, action, value, key in parser.lists))
             except (ValueError, argparse.ArgumentTypeError):
                 raise InputError(
                     f"{name}: {value!r} is not a value for {key}; see `{parser.prog} --help`"
@@ -59,12 +59,12 @@ def _read(name: str) -> dict[str, Any]:
         raise InputError(f"{name} is not valid TOML: {error}") from None
 
 
-def _convert(key: str, action: argparse.Action, value: Any) -> Any:
+def _convert(key: str, action: argparse.Action, value: Any, is_list: bool) -> Any:
     if action.nargs == 0:
         if not isinstance(value, bool):
             raise ValueError(value)
         return value != key.startswith("no-")
-    if isinstance(action, argparse._AppendAction):
+    if is_list:
         is_one = not isinstance(value, list) or (key == "at" and int in map(type, value))
         return [_parse(action, item) for item in ([value] if is_one else value)]
     return _parse(action, value)

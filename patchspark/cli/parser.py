@@ -23,6 +23,11 @@ class Parser(argparse.ArgumentParser):
     """Each input, flag and option group that is added becomes a keyword of the verb's function."""
 
     def __init__(self, verb: str, summary: str, example: str) -> None:
+        self.flags: dict[str, argparse.Action] = {}
+        """The options, by their names without leading dashes: the keys of a config file."""
+        self.lists: set[str] = set()
+        """Those of them that take several values."""
+        self._inputs: list[argparse.Action] = []
         super().__init__(
             prog=f"patchspark {verb}",
             description=summary,
@@ -58,7 +63,7 @@ class Parser(argparse.ArgumentParser):
         remaining = deque(words)
         while remaining:
             word = remaining.popleft()
-            action = self._option_string_actions.get(word)
+            action = self.flags.get(word.lstrip("-")) if _FLAG.match(word) else None
             if action and action.nargs == "+" and remaining and not _FLAG.match(remaining[0]):
                 yield f"{word}={remaining.popleft()}"
                 while remaining and _is_value(remaining[0], action, self._choices.get(word)):
@@ -72,20 +77,23 @@ class Parser(argparse.ArgumentParser):
     def format_help(self) -> str:
         inputs = [
             f"{action.metavar}..." if action.nargs == "+" else str(action.metavar)
-            for action in self._get_positional_actions()
+            for action in self._inputs
         ]
         needed = [f"--{name} {self.flags[name].metavar}" for name in self.needed]
         self.usage = " ".join([self.prog, *inputs, *needed, "[options]"])
         return super().format_help()
 
-    @property
-    def flags(self) -> dict[str, argparse.Action]:
-        """The options, by their names without leading dashes: the keys of a config file."""
-        return {flag.lstrip("-"): action for flag, action in self._option_string_actions.items()}
+    def _add(self, section: Any, name: str, **settings: Any) -> argparse.Action:
+        action: argparse.Action = section.add_argument(name, **settings)
+        keys = [flag.lstrip("-") for flag in action.option_strings]
+        self.flags |= dict.fromkeys(keys, action)
+        self.lists.update(keys if settings.get("action") in ("append", "extend") else ())
+        self._inputs += [] if keys else [action]
+        return action
 
     def add_keyword(self, name: str, *, needed: bool = False, **settings: Any) -> None:
         """An input or a flag whose value is passed on as it is. `settings` go to argparse."""
-        action = self.add_argument(name, **settings)
+        action = self._add(self, name, **settings)
         self._plain.append(action.dest)
         self.needed += [action.dest] if needed else []
 
@@ -126,15 +134,15 @@ class Parser(argparse.ArgumentParser):
         section = self.add_argument_group(title)
         types = get_type_hints(group)
         for field in fields(group):
-            if field.name not in skip and flag_of(field) not in self._option_string_actions:
-                section.add_argument(flag_of(field), **_argument(field, types[field.name]))
+            if field.name not in skip and flag_of(field).lstrip("-") not in self.flags:
+                self._add(section, flag_of(field), **_argument(field, types[field.name]))
                 self._choices[flag_of(field)] = field.metadata["spec"].choices
 
     def add_common(self) -> None:
         self.add_options(EngineOptions, "engine", "engine")
-        self.add_argument("--config", metavar="FILE", help="a TOML file of defaults for options")
+        self._add(self, "--config", metavar="FILE", help="a TOML file of defaults for options")
         help = "print one JSON summary, and nothing else, on standard output"
-        self.add_argument("--json", action="store_true", default=None, help=help)
+        self._add(self, "--json", action="store_true", default=None, help=help)
 
 
 def _is_value(word: str, action: argparse.Action, choices: Collection[str] | None) -> bool:

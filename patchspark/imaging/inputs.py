@@ -68,7 +68,7 @@ class Failures:
         self.listed: list[dict[str, str]] = []
 
     def readable(
-        self, inputs: Sequence[InputImage], read: Callable[[InputImage], Read]
+        self, inputs: Iterable[InputImage], read: Callable[[InputImage], Read]
     ) -> Iterator[tuple[InputImage, Read]]:
         """Each input with what `read` makes of it. If it refuses them all, that is an error."""
         errors: list[tuple[InputImage, InputError]] = []

@@ -8,7 +8,7 @@ import numpy as np
 from patchspark.core.reconstruct.mosaic import DIFFERENCE_GAIN, Mosaic
 from patchspark.core.study.caveats import GOOD_ERROR, fit_caveats
 from patchspark.core.study.fitting import Curve, Measurement
-from patchspark.core.study.model import PAPER, Fit, Model
+from patchspark.core.study.model import PAPER, Fit, StudyModel
 from patchspark.reports.page import photo_uri, render
 from patchspark.reports.plots import figure_uri
 from patchspark.reports.study_plots import fits_figure, needs_figure, scores_figure
@@ -45,7 +45,10 @@ def _crop(pixels: np.ndarray) -> str:
 
 
 def study_report(
-    summary: Mapping[str, Any], model: Model, measurements: Sequence[Measurement], gallery: Gallery
+    summary: Mapping[str, Any],
+    model: StudyModel,
+    measurements: Sequence[Measurement],
+    gallery: Gallery,
 ) -> bytes:
     labels = list(dict.fromkeys(row.query_image for row in measurements))[:_MOST_QUERIES]
     return render(

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from patchspark.core.study.fitting import Curve, Measurement, fitted_qualities
-from patchspark.core.study.model import PAPER, Fit, Law, Model
+from patchspark.core.study.model import PAPER, Fit, Law, StudyModel
 from patchspark.reports.plots import COLOURS, new_figure
 
 _COLUMNS = 4
@@ -39,7 +39,7 @@ def scores_figure(measurements: Sequence[Measurement], labels: Sequence[str]) ->
     return figure
 
 
-def fits_figure(model: Model, measurements: Sequence[Measurement]) -> Figure:
+def fits_figure(model: StudyModel, measurements: Sequence[Measurement]) -> Figure:
     """Each size's mean SSIM under its fitted curve, beside the paper's curve."""
     columns = min(len(model.fits), _COLUMNS)
     rows = math.ceil(len(model.fits) / columns)
@@ -69,7 +69,7 @@ def _draw_fit(axes: Axes, fit: Fit, curve: Curve) -> None:
     axes.set_title(f"{size}×{size}: a = {fit.a:.3f}, b = {fit.b:.3f}", fontsize=10)
 
 
-def needs_figure(model: Model) -> Figure:
+def needs_figure(model: StudyModel) -> Figure:
     """The patches that each quality needs, against the dimension of a patch."""
     with new_figure(9, 4.8) as figure:
         axes = figure.subplots()
@@ -90,7 +90,7 @@ def needs_figure(model: Model) -> Figure:
     return figure
 
 
-def _needs(model: Model, quality: float) -> tuple[list[int], list[float]]:
+def _needs(model: StudyModel, quality: float) -> tuple[list[int], list[float]]:
     def digits(law: Law) -> float:
         return law.log_patches(quality) / math.log(10) if law.a > 0 else math.nan
 

@@ -58,6 +58,7 @@ class Runner:
         self.passes: list[Pass] = []
         self.skipped: dict[str, str] = {}
         """The source of each image that could not be decoded, by its id."""
+        self._unread: set[str] = set()
         self._checkpoints = Checkpoints(output and output.checkpoints({"scans": True}))
         self._job: _Job | None = None
         self._has_forecast = False
@@ -90,7 +91,8 @@ class Runner:
         if saved := checkpoint.load():
             total, done, pending = saved.total, pending & ~saved.pending, saved.pending
             account.resumed_images = int(done.sum())
-            logger.info(f"Resuming from a checkpoint: {account.resumed_images:,} images are done.")
+            if not self.resumed_images:
+                logger.info(f"Resuming from a checkpoint: {done.sum():,} images are done.")
         pacer = Pacer(self.engine, selection, np.flatnonzero(pending), fold.seconds_per_pixel())
 
         def batches() -> Iterator[list[Part]]:
@@ -138,7 +140,7 @@ class Runner:
     @property
     def summary(self) -> dict[str, Any]:
         """For a verb's own summary."""
-        return {"images_resumed": self.resumed_images, "undecodable": sorted(self.skipped.values())}
+        return {"images_resumed": self.resumed_images, "undecodable": sorted(self._unread)}
 
     def _forecast(self, job: _Job, lap: Lap) -> None:
         job.laps.append(lap)
@@ -152,6 +154,7 @@ class Runner:
             self._has_forecast = True
 
     def _note_skipped(self, selection: Selection, numbers: np.ndarray) -> None:
+        self._unread.update(name for name, _ in selection.failures)
         if not len(numbers):
             return
         rows = selection.take(numbers).catalog.select(["image_id", "source"]).to_pydict()
@@ -161,6 +164,7 @@ class Runner:
         if new := [source for key, source in sources.items() if key not in self.skipped]:
             logger.warning(f"Skipped, as they cannot be decoded: {some_names(new)}")
         self.skipped |= sources
+        self._unread.update(sources.values())
 
 
 @contextmanager

@@ -14,12 +14,13 @@ from typing import Any
 from patchspark.errors import InputError, PatchsparkError
 from patchspark.options.fields import Options
 from patchspark.storage.location import Location, PathLike
-from patchspark.storage.marks import LOG_FOLDER, WEIGHTS_FILE
 from patchspark.storage.walk import walk
 from patchspark.storage.writers import has_exited, this_host
 
 logger = logging.getLogger(__name__)
 
+LOG_FOLDER, WEIGHTS_FILE = "_delta_log", "model.safetensors"
+"""The names by which a folder is known to hold a corpus, or an aspect model."""
 RUN_FILE = "run.json"
 RUN_FORMAT = 1
 REPORT_FILE = "report.html"
@@ -36,7 +37,8 @@ class Output:
     Nothing is written until the first file is. `inputs` are files that the run reads, which it
     must not replace even when `overwrite` is set. `steps` name folders that the run fills in
     place, after `begin`. A folder that holds a corpus is refused, and so is one that holds a
-    model, unless this run `writes_model`.
+    model, unless this run `writes_model`. `corpus` is one that the output must stay out of, even
+    if it has yet to be made.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Output:
         inputs: Iterable[Location] = (),
         steps: Iterable[str] = (),
         writes_model: bool = False,
+        corpus: Location | None = None,
     ) -> None:
         self.folder = Location.of(folder)
         self._work = self.folder / _WORK_FOLDER
@@ -54,7 +57,7 @@ class Output:
         self._staging = self._work / f"files-{this_host()}-{os.getpid()}-{self._id}"
         self._journal = self._work / "publishing.json"
         self._inputs, self._steps = {file.real() for file in inputs}, set(steps)
-        self._check_not_a_store(writes_model)
+        self._check_not_a_store(writes_model, corpus)
         self._check_free(overwrite)
         self._earlier_run = self._present_run()
         for child in self._work.children():
@@ -112,7 +115,12 @@ class Output:
         file = self.folder / RUN_FILE
         return file.read_bytes() if file.exists() else None
 
-    def _check_not_a_store(self, writes_model: bool) -> None:
+    def _check_not_a_store(self, writes_model: bool, corpus: Location | None) -> None:
+        if corpus and f"{self.folder.real()}/".startswith(f"{corpus.real()}/"):
+            where = (
+                "is the corpus" if self.folder.real() == corpus.real() else "is inside the corpus"
+            )
+            raise InputError(f"{self.folder} {where}: use another output folder")
         if LOG_FOLDER in self.folder.path.split("/"):
             raise InputError(f"{self.folder} is in the log of a corpus: use another output folder")
         if not self.folder.is_folder():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from patchspark.core.benchmark.comparison import Comparison, Row
+from patchspark.core.benchmark.comparison import MethodComparison, Row
 from patchspark.core.benchmark.settings import settings_of
 from patchspark.core.benchmark.squares import squared
 from patchspark.core.search.queries import chosen_corners, read_query
@@ -113,7 +113,7 @@ def _plan(
     protocol: BenchmarkOptions,
     options: SearchOptions,
     size: int,
-) -> Comparison:
+) -> MethodComparison:
     settings = settings_of(protocol, options, size)
     space = Space(selection, settings[0].options)
     choose = partial(chosen_corners, QueryOptions(sample=protocol.sample), space.options)
@@ -127,7 +127,7 @@ def _plan(
         )
     if set(usable) == set(space.own_images(images)) and len(usable) == 1:
         raise InputError("the only image is the query itself: ingest more, or use --include-self")
-    return Comparison(space, images, settings)
+    return MethodComparison(space, images, settings)
 
 
 def _notices(rows: Sequence[Row], protocol: BenchmarkOptions, images: int) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from patchspark.core.study.caveats import prediction_caveats
-from patchspark.core.study.model import PAPER, Model
+from patchspark.core.study.model import PAPER, StudyModel
 from patchspark.core.study.model_file import read_model
 from patchspark.errors import InputError
 from patchspark.options.study import Question
@@ -36,7 +36,7 @@ def predict(
     patches: float | None = None,
     quality: float | None = None,
     images: float | None = None,
-    model: Model | PathLike | None = None,
+    model: StudyModel | PathLike | None = None,
 ) -> Prediction:
     """Solve `quality = 1 - 1 / (a ln patches + b)` for the one that is not given.
 
@@ -47,7 +47,7 @@ def predict(
     0.9
     """
     Question(patch_size=patch_size, patches=patches, quality=quality, images=images)
-    if not isinstance(model, Model):
+    if not isinstance(model, StudyModel):
         model = PAPER if model is None else read_model(model)
     per_image = model.patches_per_image
     patches = patches or (images and images * per_image)

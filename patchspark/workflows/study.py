@@ -16,7 +16,7 @@ from patchspark.core.search.space import Space
 from patchspark.core.study.caveats import fit_caveats
 from patchspark.core.study.copies import Copy, find_copies
 from patchspark.core.study.fitting import Curve, Measurement, checked_fit
-from patchspark.core.study.model import Model
+from patchspark.core.study.model import StudyModel
 from patchspark.core.study.model_file import MODEL_FILE, model_bytes
 from patchspark.core.study.run import StudyRun
 from patchspark.core.study.tiers import Rebuilder, tier_sizes, tiers_up_to
@@ -45,7 +45,7 @@ MEASUREMENTS_FILE = "measurements.csv"
 
 @dataclass(frozen=True)
 class Study(Result):
-    model: Model = field(repr=False)
+    model: StudyModel = field(repr=False)
     """For `predict`."""
     measurements: list[Measurement] = field(repr=False)
 
@@ -174,10 +174,10 @@ def _tiers_without_copies(
         raise InputError(f"without the {count:,} near-copies of the queries, {error}") from None
 
 
-def _fit_model(measurements: Sequence[Measurement]) -> Model:
+def _fit_model(measurements: Sequence[Measurement]) -> StudyModel:
     sizes = sorted({row.patch_size for row in measurements})
     fits = tuple(checked_fit(Curve.of(measurements, size), size) for size in sizes)
-    return Model(fits, float(np.mean([row.low_band_ssim for row in measurements])))
+    return StudyModel(fits, float(np.mean([row.low_band_ssim for row in measurements])))
 
 
 def _describe(copy: Copy, selection: Selection, inputs: Sequence[InputImage]) -> dict[str, Any]:
@@ -189,7 +189,7 @@ def _describe(copy: Copy, selection: Selection, inputs: Sequence[InputImage]) ->
     }
 
 
-def _notices(summary: dict[str, Any], model: Model) -> Iterator[str]:
+def _notices(summary: dict[str, Any], model: StudyModel) -> Iterator[str]:
     if names := list(dict.fromkeys(copy["source"] for copy in summary["near_copies"])):
         yield f"Left out as near-copies of the queries: {some_names(names)}."
     for fit in model.fits:

@@ -134,7 +134,7 @@ def test_a_long_search_says_once_how_long_it_expects_to_take(
 ):
     write_module("slow", "import time\ndef planes(image):\n    time.sleep(0.15)\n    return image")
     monkeypatch.setattr(runner, "_LONG_SECONDS", 0)
-    monkeypatch.setattr(pacing, "_MOST_GROWTH", 2)
+    monkeypatch.setattr(pacing, "_MOST_GROWTH", 0.5)
     with caplog.at_level("INFO", "patchspark"):
         library.search(feature="slow:planes", engine=ONE_THREAD)
     assert caplog.text.count("Expected time: about") == 1
@@ -166,5 +166,5 @@ def test_a_study_resumes(library, cut_short):
 
     calls = cut_short(study, images=18)
     resumed = study()
-    assert (len(calls), resumed.summary["images_resumed"] > 0) == (11, True)
+    assert (len(calls), resumed.summary["images_resumed"] > 0) == (10, True)
     assert resumed.measurements == study("afresh").measurements

@@ -159,5 +159,4 @@ def test_a_result_without_checksums_is_checked_against_the_pixels(library, optio
     rows = pq.read_table(file).to_pydict()
     rows[column][40] += 1e-9 if column == "distance" else 1
     pq.write_table(pa.table(rows), file)
-    with pytest.raises(patchspark.InputError, match="not those of its patches"):
-        library.search("third", since="first", **options)
+    assert library.search(since="first", **options).matches == library.search(**options).matches

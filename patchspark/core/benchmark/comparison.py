@@ -8,7 +8,7 @@ import numpy as np
 
 from patchspark.core.benchmark.accuracy import Accuracy
 from patchspark.core.benchmark.settings import Setting
-from patchspark.core.benchmark.single import Score, SingleImageFold, peak_bytes
+from patchspark.core.benchmark.single import Measured, SingleImageFold, peak_bytes
 from patchspark.core.search.fold import SearchFold
 from patchspark.core.search.methods.base import UNLIMITED
 from patchspark.core.search.queries import Queries, QueryImage
@@ -22,7 +22,7 @@ Row = dict[str, Any]
 class Merged:
     """A setting run as `search` runs it: over all the images, into one result."""
 
-    score: Score = field(default_factory=Score)
+    score: Measured = field(default_factory=Measured)
     map_seconds: float = 0.0
     """Wall time until the last image was done."""
     reduce_seconds: float = 0.0
@@ -37,7 +37,7 @@ class Merged:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MethodComparison:
     """Each query image is a job of its own, as in the paper. `space` has the exact options."""
 
     space: Space
@@ -56,7 +56,7 @@ class Comparison:
             rows += replace(smaller, settings=[quick[0], *slow])._measure(runner)[1:]
         return rows
 
-    def _reduced(self, sample: int, count: int) -> "Comparison":
+    def _reduced(self, sample: int, count: int) -> "MethodComparison":
         options, images = self.space.options, []
         for image in self.images:
             kept = np.random.default_rng(options.seed).permutation(len(image.rows))[:sample]
@@ -67,10 +67,10 @@ class Comparison:
         order = order[np.isin(order, self.space.own_images(images)).argsort(stable=True)]
         space = Space(self.space.selection.take(order[:count]), options)
         scale = sum(len(each.rows) for each in self.images) / sum(len(each.rows) for each in images)
-        return Comparison(space, images, self.settings, scale)
+        return MethodComparison(space, images, self.settings, scale)
 
     def _measure(self, runner: Runner) -> list[Row]:
-        singles, jobs = [Score()] * len(self.settings), [Merged()] * len(self.settings)
+        singles, jobs = [Measured()] * len(self.settings), [Merged()] * len(self.settings)
         for number, image in enumerate(self.images):
             size = self.space.options.patch_size
             label = f"{size}x{size}, query {number + 1} of {len(self.images)}"
@@ -85,7 +85,7 @@ class Comparison:
             for setting, single, job in zip(self.settings, singles, jobs, strict=True)
         ]
 
-    def _single_images(self, runner: Runner, queries: Queries, label: str) -> list[Score]:
+    def _single_images(self, runner: Runner, queries: Queries, label: str) -> list[Measured]:
         fold = SingleImageFold(queries, [each.options for each in self.settings], self.space.k)
         return runner.fold(fold, self.space.selection, f"{label}, image by image")
 
@@ -97,7 +97,7 @@ class Comparison:
             found = runner.fold(SearchFold(queries, space.options, space.k), space.selection, named)
             seconds = found.tally.phases(runner.passes[-1].started, runner.passes[-1].ended)
             truth = truth or found.matches
-            yield Merged(Score(Accuracy.of(found.matches, truth), found.tally), *seconds)
+            yield Merged(Measured(Accuracy.of(found.matches, truth), found.tally), *seconds)
 
     def _peak_megabytes(self) -> dict[str, float]:
         """By method, at its first setting, on the largest image."""
@@ -111,7 +111,7 @@ class Comparison:
         }
 
 
-def _row(setting: Setting, single: Score, job: Merged, scale: float, megabytes: float) -> Row:
+def _row(setting: Setting, single: Measured, job: Merged, scale: float, megabytes: float) -> Row:
     options = setting.options
     return {
         "patch_size": options.patch_size,
@@ -131,7 +131,7 @@ def _row(setting: Setting, single: Score, job: Merged, scale: float, megabytes: 
     }
 
 
-def _per_image(score: Score, scale: float, prefix: str) -> Row:
+def _per_image(score: Measured, scale: float, prefix: str) -> Row:
     tally = score.tally
     build, search = tally.build_seconds / tally.images, scale * tally.search_seconds / tally.images
     columns = {

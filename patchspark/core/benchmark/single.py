@@ -18,15 +18,15 @@ _LOOSE_EPS = 100.0
 
 
 @dataclass(frozen=True)
-class Score:
+class Measured:
     accuracy: Accuracy = field(default_factory=Accuracy)
     tally: Tally = field(default_factory=Tally)
 
-    def __add__(self, other: "Score") -> "Score":
-        return Score(self.accuracy + other.accuracy, self.tally + other.tally)
+    def __add__(self, other: "Measured") -> "Measured":
+        return Measured(self.accuracy + other.accuracy, self.tally + other.tally)
 
 
-class SingleImageFold(Fold[list[Score]]):
+class SingleImageFold(Fold[list[Measured]]):
     """Sums a score for each setting. The first setting gives the truth.
 
     Settings take turns on each image, so a change in the machine's load touches them all alike.
@@ -36,17 +36,17 @@ class SingleImageFold(Fold[list[Score]]):
         self._searches = [SearchFold(queries, options, k) for options in settings]
         self._excluded, self._warm = queries.excluded, False
 
-    def empty(self) -> list[Score]:
-        return [Score()] * len(self._searches)
+    def empty(self) -> list[Measured]:
+        return [Measured()] * len(self._searches)
 
     def seconds_per_pixel(self) -> None:
         return None
 
     @staticmethod
-    def merge(first: list[Score], second: list[Score]) -> list[Score]:
+    def merge(first: list[Measured], second: list[Measured]) -> list[Measured]:
         return [one + other for one, other in zip(first, second, strict=True)]
 
-    def add(self, scores: list[Score], image: ImageRecord) -> list[Score]:
+    def add(self, scores: list[Measured], image: ImageRecord) -> list[Measured]:
         if (self._excluded == image.number).all():
             return scores
         if not self._warm:
@@ -55,7 +55,7 @@ class SingleImageFold(Fold[list[Score]]):
             self._warm = True
         found = [_alone(search, image) for search in self._searches]
         truth = found[0].matches
-        return self.merge(scores, [Score(Accuracy.of(f.matches, truth), f.tally) for f in found])
+        return self.merge(scores, [Measured(Accuracy.of(f.matches, truth), f.tally) for f in found])
 
 
 def peak_bytes(queries: Queries, options: SearchOptions, k: int, image: ImageRecord) -> int:

@@ -1,5 +1,6 @@
 """A stored exact result, as the start of a search over a corpus that has changed since."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
@@ -24,6 +25,8 @@ from patchspark.options.search import SearchOptions
 from patchspark.scan.runner import Runner
 from patchspark.storage.location import Location
 from patchspark.storage.output import checked, read_run
+
+logger = logging.getLogger(__name__)
 
 SEARCHED_FILE = "searched.parquet"
 """The ids of the images that a result covers. Unlike a corpus version, it outlasts `compact`."""
@@ -88,7 +91,7 @@ class EarlierResult:
 
     def known(self, runner: Runner, block: Queries) -> Known:
         """Call it for each block in turn."""
-        known = Known(Matches.empty(len(block), self._space.k), np.ones(len(block), bool))
+        known = self._unknown(block)
         for group in groups_of(block.images):
             image = block.images[group[0]]
             identity, patches = self._queries[image]
@@ -100,8 +103,12 @@ class EarlierResult:
                 self._fill(known, block, group, rows)
             self._taken[image] += len(group)
         if not (self._has_checksums or are_true(runner, self._space, block, known.matches)):
-            raise self._damaged("its distances are not those of its patches")
+            logger.warning("Matches in %s differ from the pixels, and are not used.", self.folder)
+            return self._unknown(block)
         return known
+
+    def _unknown(self, block: Queries) -> Known:
+        return Known(Matches.empty(len(block), self._space.k), np.ones(len(block), bool))
 
     def _fill(self, known: Known, block: Queries, group: np.ndarray, rows: pa.Table | None) -> None:
         if rows is None:

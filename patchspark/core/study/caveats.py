@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from patchspark.core.study.model import Fit, Model
+from patchspark.core.study.model import Fit, StudyModel
 
 GOOD_ERROR = 0.01
 """In SSIM: less than ten times the data usually gains."""
@@ -22,7 +22,9 @@ def fit_caveats(fit: Fit) -> Iterator[str]:
         )
 
 
-def prediction_caveats(model: Model, size: float, patches: float, quality: float) -> Iterator[str]:
+def prediction_caveats(
+    model: StudyModel, size: float, patches: float, quality: float
+) -> Iterator[str]:
     smallest, largest = model.fits[0].patch_size, model.fits[-1].patch_size
     if not smallest <= size <= largest:
         yield (

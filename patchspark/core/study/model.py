@@ -80,7 +80,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Model:
+class StudyModel:
     fits: tuple[Fit, ...]
     """By rising patch size."""
     low_band_ssim: float | None = None
@@ -150,7 +150,7 @@ class Model:
             )
 
 
-PAPER = Model(
+PAPER = StudyModel(
     tuple(
         Fit(size, a, b, least_patches=1e6, most_patches=1e12, patches_per_image=1e6)
         for size, a, b in (

@@ -6,7 +6,7 @@ import math
 from dataclasses import MISSING, asdict, astuple, fields
 from typing import Any
 
-from patchspark.core.study.model import Fit, Model
+from patchspark.core.study.model import Fit, StudyModel
 from patchspark.errors import InputError
 from patchspark.options.search import LARGEST_PATCH, SMALLEST_PATCH
 from patchspark.storage.location import Location, PathLike
@@ -17,18 +17,18 @@ _FORMAT_KEY, _FORMAT = "patchspark_model", 1
 _FORMULA = "ssim = 1 - 1 / (a * ln(patches) + b)"
 
 
-def model_bytes(model: Model) -> bytes:
+def model_bytes(model: StudyModel) -> bytes:
     record = {_FORMAT_KEY: _FORMAT, "law": _FORMULA, **asdict(model)}
     return json.dumps(record | {"checksum": _checksum(model)}, indent=2).encode()
 
 
-def _checksum(model: Model) -> str:
+def _checksum(model: StudyModel) -> str:
     """Of the values, so that an editor's line endings and spacing do not matter."""
     values = json.loads(json.dumps(astuple(model)), parse_int=float)
     return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
-def read_model(path: PathLike) -> Model:
+def read_model(path: PathLike) -> StudyModel:
     """From the file, or from the output folder of a study."""
     file = Location.of(path)
     file = file / MODEL_FILE if file.is_folder() else file
@@ -41,7 +41,7 @@ def read_model(path: PathLike) -> Model:
         raise InputError(f"cannot use {file}: {error}") from None
 
 
-def _model(record: Any) -> Model:
+def _model(record: Any) -> StudyModel:
     if not isinstance(record, dict) or _FORMAT_KEY not in record:
         raise ValueError(f"it has no {_FORMAT_KEY!r} key; give a study's model.json")
     if (version := _number(record, _FORMAT_KEY)) > _FORMAT:
@@ -53,7 +53,7 @@ def _model(record: Any) -> Model:
     if len({fit.patch_size for fit in fits}) < len(fits):
         raise ValueError("'fits' lists a patch size twice")
     has_low_band = record.get("low_band_ssim") is not None
-    model = Model(tuple(fits), _number(record, "low_band_ssim") if has_low_band else None)
+    model = StudyModel(tuple(fits), _number(record, "low_band_ssim") if has_low_band else None)
     if record.get("checksum") not in (None, _checksum(model)):
         raise ValueError("its values have changed; if you changed them, delete its 'checksum'")
     return model
