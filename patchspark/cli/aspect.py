@@ -39,6 +39,11 @@ def _configure_restore(parser: Parser) -> None:
     parser.add_inputs("IMAGE", "the photos to restore: files or folders")
     parser.add_output()
     _add_model(parser)
+    parser.add_keyword(
+        "--together",
+        action="store_true",
+        help="photos of one size are frames of one source: make one decision for them all",
+    )
     parser.add_options(AspectPrior, "prediction")
 
 
@@ -71,18 +76,14 @@ def _evaluate(**keywords: Any) -> Reply:
 
 def _restore(inputs: list[str], **keywords: Any) -> Reply:
     result = patchspark.restore_aspect(inputs, **keywords)
-    lines = []
-    for image in result.images:
-        action = f"restored to {image.width}x{image.height}"
-        lines.append(
-            f"{image.image}: is {image.present_ratio:.2f}, looks like {image.ratio:.2f}"
-            f" ({image.low:.2f} to {image.high:.2f}); "
-            + (action if image.changed else f"unchanged, as {image.reason}")
-        )
+    from patchspark.reports.aspect_restore import verdict  # Late, so that --help stays quick.
+
     summary = result.summary
+    lines = [f"{image.image}: {verdict(image)}" for image in result.images]
+    skipped = f" Skipped: {summary['failed']:,}." if summary["failed"] else ""
     lines.append(
-        f"{summary['restored']:,} restored and {summary['unchanged']:,} copied unchanged,"
-        f" into {keywords['output']}."
+        f"{summary['restored']:,} restored and {summary['unchanged']:,} copied unchanged."
+        f"{skipped} See report.html in {keywords['output']}."
     )
     return Reply(summary, "\n".join(lines))
 

@@ -7,14 +7,18 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin
 
 from patchspark.imaging.decode import load_jpeg, read_picture, to_float
-from patchspark.imaging.deep import deep_samples, unusual_tiff
+from patchspark.imaging.deep import deep_samples
 from patchspark.imaging.density import Density, density_of, header_of
 from patchspark.imaging.encode import encode, to_uint8
 from patchspark.imaging.header import check_size, orientation_of, readable_format
+from patchspark.imaging.heif import boxes
 from patchspark.imaging.metadata import carried, jpeg_segments, png_chunks
 from patchspark.imaging.motion import clip_of
+from patchspark.imaging.png import cicp_of
+from patchspark.imaging.profiles import transform_to_srgb
 from patchspark.imaging.resave_deep import deep_png, deep_tiff
 from patchspark.imaging.resize import resize
+from patchspark.imaging.tiff import unusual_tiff
 
 _QUALITY = 95
 _NOMINAL_DPI = 72
@@ -51,8 +55,7 @@ def reshape(content: bytes, ratio: float) -> bytes:
     if density := density_of(image):
         finer = max(density.across, density.down)
         density = _in_inches(density, finer, finer)
-    is_unusual = format == "TIFF" and unusual_tiff(content) is not None
-    if is_unusual or format in ("HEIF", "AVIF") or _is_deep(content, format):
+    if _is_beyond_pillow(content, format):
         saved = _from_decoded(content, image, ratio, density)
     else:
         saved = _from_stored(
@@ -80,7 +83,7 @@ def _from_decoded(
     content: bytes, image: Image.Image, ratio: float, density: Density | None
 ) -> bytes:
     """The decoder's upright pixels, for files whose depth or colours Pillow would spoil."""
-    picture = read_picture(content, to_srgb=False)
+    picture = read_picture(content, to_srgb=readable_format(content) == "JXL")
     size = stretched_size(picture.colour.shape[1], picture.colour.shape[0], ratio)
     check_size(*size)
     layers = [picture.colour] if picture.alpha is None else [picture.colour, picture.alpha]
@@ -90,8 +93,9 @@ def _from_decoded(
         samples = resize(to_float(np.dstack(layers)), size[1], size[0])
         is_deep = picture.colour.dtype != np.uint8
         samples = np.rint(samples * 65535).astype(np.uint16) if is_deep else to_uint8(samples)
-    # A picture names no profile that is sRGB already, but the file should go on saying so.
-    profile = picture.profile or (None if image.mode == "CMYK" else image.info.get("icc_profile"))
+    profile = picture.profile or _srgb_profile(image)
+    if picture.format == "JXL":
+        return _jxl(content, to_uint8(samples))
     if picture.format == "PNG":
         return _png(image, samples, density, profile)
     if picture.format == "TIFF":
@@ -114,10 +118,28 @@ def _png(
     return deep_png(encode(np.zeros((1, 1), np.uint8), **settings), np.atleast_3d(samples))
 
 
-def _is_deep(content: bytes, format: str) -> bool:
-    return (
-        format in ("PNG", "TIFF") and deep_samples(header_of(content), content, format) is not None
-    )
+def _jxl(original: bytes, samples: np.ndarray) -> bytes:
+    """In sRGB, with the original's EXIF and XMP boxes, plain or compressed."""
+    from imagecodecs import jpegxl_encode
+
+    parts = [bytes(jpegxl_encode(samples, level=_QUALITY, usecontainer=True, numthreads=1))]
+    for kind, data in boxes(memoryview(original)) if original[4:8] == b"JXL " else ():
+        if kind in (b"Exif", b"xml ", b"brob"):
+            parts += [(len(data) + 8).to_bytes(4), kind, bytes(data)]
+    return b"".join(parts)
+
+
+def _is_beyond_pillow(content: bytes, format: str) -> bool:
+    if format not in ("PNG", "TIFF"):
+        return format in ("HEIF", "AVIF", "JXL")
+    is_unusual = (cicp_of if format == "PNG" else unusual_tiff)(content) is not None
+    return is_unusual or deep_samples(header_of(content), content, format) is not None
+
+
+def _srgb_profile(image: Image.Image) -> bytes | None:
+    """A decoded picture names no profile that is sRGB, but its file should go on saying so."""
+    profile = image.info.get("icc_profile") if image.mode.startswith("RGB") else None
+    return profile if profile and not transform_to_srgb(profile, "RGB") else None
 
 
 def _stored_size(image: Any) -> tuple[int, int]:

@@ -1,9 +1,13 @@
 """The options of the `aspect` verbs."""
 
+import re
 from dataclasses import dataclass, replace
 
 from patchspark.errors import InputError
 from patchspark.options.fields import Options, option
+
+_RATIO = re.compile(r"\s*(\d*\.?\d+)\s*(?:[:/x]\s*(\d*\.?\d+)\s*)?")
+_WIDEST_LISTED = 4
 
 
 @dataclass(frozen=True)
@@ -107,9 +111,32 @@ class AspectPrior(Options):
 
     ratios: str = option(
         "camera",
-        "camera favours the shapes that cameras produce; any does not",
-        choices=("camera", "any"),
+        "the true shapes to expect: those of a camera, any, or a list such as 4:3,16:9",
+        metavar="camera|any|W:H,...",
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        listed_ratios(self.ratios)
+
+
+def listed_ratios(ratios: str) -> list[float]:
+    """The shapes that a value of `--ratios` lists, in order of width; none for a name."""
+    if ratios in ("camera", "any"):
+        return []
+    found = set()
+    for item in ratios.split(","):
+        if not (match := _RATIO.fullmatch(item)):
+            raise InputError(
+                f"--ratios must be camera, any, or a list such as 4:3,16:9, not {ratios!r}"
+            )
+        width, height = float(match[1]), float(match[2] or 1)
+        if not (height and 1 / _WIDEST_LISTED <= width / height <= _WIDEST_LISTED):
+            raise InputError(
+                f"--ratios must lie from 1:{_WIDEST_LISTED} to {_WIDEST_LISTED}:1, not at {item}"
+            )
+        found.add(width / height)
+    return sorted(found)
 
 
 @dataclass(frozen=True, kw_only=True)

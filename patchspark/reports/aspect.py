@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from patchspark.core.aspect import views
-from patchspark.core.aspect.evaluation import CLOSE, Answer, Evaluation, ImageScore
+from patchspark.core.aspect.evaluation import CLOSE, Answer, ImageScore
 from patchspark.reports.page import photo_uri, render
 from patchspark.reports.plots import COLOURS, figure_uri, new_figure
 
@@ -41,9 +41,9 @@ def training_report(summary: Mapping[str, Any], error_name: str) -> bytes:
         return render("aspect_training.html", summary=summary, curves=figure_uri(figure))
 
 
-def gallery_numbers(evaluation: Evaluation) -> np.ndarray:
+def gallery_numbers(images: Sequence[ImageScore]) -> np.ndarray:
     """Images at even steps from the best to the worst, so that the gallery flatters no one."""
-    order = np.argsort([image.plain.whole.l1 for image in evaluation.images], kind="stable")
+    order = np.argsort([image.plain.whole.l1 for image in images], kind="stable")
     return order[np.linspace(0, len(order) - 1, _GALLERY_IMAGES).round().astype(int)]
 
 
@@ -52,12 +52,13 @@ def gallery_row(pixels: np.ndarray, score: ImageScore) -> GalleryRow:
     return GalleryRow(posixpath.basename(score.source), score.plain.whole, picture)
 
 
-def evaluation_report(evaluation: Evaluation, gallery: Sequence[GalleryRow]) -> bytes:
-    summary = evaluation.summary
+def evaluation_report(
+    summary: Mapping[str, Any], images: Sequence[ImageScore], gallery: Sequence[GalleryRow]
+) -> bytes:
     return render(
         "aspect_evaluation.html",
         summary=summary,
-        scatter=_scatter_plots(evaluation.images),
+        scatter=_scatter_plots(images),
         by_ratio=_share_plots(summary["by_ratio"], "true ratio"),
         by_objects=summary["by_objects"] and _share_plots(summary["by_objects"], "objects"),
         gallery=sorted(gallery, key=lambda row: row.answer.l1),

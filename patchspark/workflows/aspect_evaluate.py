@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from patchspark.core.aspect.evaluation import Evaluation, ImageScore, ScoreImage
+from patchspark.core.aspect.evaluation import Evaluation, ImageScore, ScoreImage, summarise
 from patchspark.core.aspect.group import torch_threads
 from patchspark.core.aspect.model import Model
 from patchspark.core.aspect.splits import image_ids, in_splits, object_counts
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
-from patchspark.engines.start import EngineLike, start_engine
+from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
 from patchspark.options.aspect import AspectEvaluation
 from patchspark.options.subset import Subset
 from patchspark.reports.aspect import evaluation_report, gallery_numbers, gallery_row
-from patchspark.reports.page import REPORT_FILE
-from patchspark.scan.fold import map_corpus
+from patchspark.scan.runner import start_runner
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import claim_output
 from patchspark.storage.tables import csv_bytes
@@ -34,6 +33,10 @@ def evaluate_aspect(
 
     `model` is a folder that `train_aspect` wrote (default: the model that comes with patchspark).
     `output` gets `predictions.csv` and a report.
+
+    >>> scores = patchspark.evaluate_aspect(corpus="corpus", images=2, views=1)
+    >>> scores.summary["images"]
+    2
     """
     folder = claim_output(output, overwrite)
     loaded = Model.load(model)
@@ -42,20 +45,27 @@ def evaluate_aspect(
     loaded.prepare()
 
     task = ScoreImage(loaded, options.ratios, options.views, subset.seed)
-    with start_engine(engine, unseen.corpus) as running, torch_threads(1):
-        trials = map_corpus(running, task, unseen, "Evaluating")
+    with start_runner(engine, unseen.corpus) as runner, torch_threads(1):
+        trials = runner.map(task, unseen, "Evaluating")
     sources = unseen.catalog["source"].to_pylist()
-    described = zip(image_ids(unseen), sources, object_counts(unseen), strict=True)
-    scores = [ImageScore(*image, *trials[number]) for number, image in enumerate(described)]
-    result = Evaluation(scores, len(selection) - len(unseen), loaded.options.preset, options.ratios)
+    described = list(zip(image_ids(unseen), sources, object_counts(unseen), strict=True))
+    numbers = np.array(sorted(trials))
+    scores = [ImageScore(*described[number], *trials[number]) for number in numbers]
+    left_out, preset = len(selection) - len(unseen), loaded.options.preset
+    facts = {"left_out": left_out, "preset": preset, "ratios": options.ratios}
+    summary = summarise(scores) | facts | {"undecodable": runner.summary["undecodable"]}
+
+    def page() -> bytes:
+        scored = unseen.take(numbers)
+        pictured = scored.partitions(1, gallery_numbers(scores))[0].read()
+        gallery = [gallery_row(image.pixels(), scores[image.number]) for image in pictured]
+        return evaluation_report(summary, scores, gallery)
 
     if folder:
-        pictured = unseen.partitions(1, gallery_numbers(result))[0].read()
-        gallery = [gallery_row(image.pixels(), scores[image.number]) for image in pictured]
         folder.file("predictions.csv").write_bytes(csv_bytes([score.row for score in scores]))
-        folder.file(REPORT_FILE).write_bytes(evaluation_report(result, gallery))
-        folder.finish("aspect evaluate", {"summary": result.summary})
-    return result
+        folder.add_report(summary, page)
+        folder.finish("aspect evaluate", {"summary": summary})
+    return Evaluation(summary, scores, left_out, preset, options.ratios, page=page)
 
 
 def _unseen(selection: Selection, model: Model) -> Selection:

@@ -1,6 +1,6 @@
 """`aspect refresh`: retrain when enough is new, and keep the new model only if it wins."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,7 @@ from patchspark.core.aspect.splits import image_ids, in_splits, is_held_out
 from patchspark.corpus.id_list import read_ids, write_ids
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
-from patchspark.engines.base import Engine
-from patchspark.engines.start import EngineLike, start_engine
+from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
 from patchspark.options.aspect import (
     AspectEvaluation,
@@ -21,11 +20,11 @@ from patchspark.options.aspect import (
     RefreshOptions,
 )
 from patchspark.options.subset import Subset
-from patchspark.reports.page import REPORT_FILE
-from patchspark.scan.fold import map_corpus
+from patchspark.result import Result
+from patchspark.scan.runner import Runner, start_runner
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.marks import WEIGHTS_FILE
-from patchspark.storage.output import RUN_FILE, Output
+from patchspark.storage.output import REPORT_FILE, RUN_FILE, Output, checked
 
 if TYPE_CHECKING:
     from patchspark.core.aspect.model import Model
@@ -36,7 +35,10 @@ _CROP_SEED = 0
 
 
 @dataclass(frozen=True)
-class Refresh:
+class Refresh(Result):
+    """What `refresh_aspect` did."""
+
+    summary: dict[str, Any] = field(init=False, repr=False)
     new_images: int
     outcome: str
     """`waiting` for more images, or the present model was `kept` or `replaced`."""
@@ -44,9 +46,9 @@ class Refresh:
     present_error: float | None = None
     candidate_error: float | None = None
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        return asdict(self)
+    def __post_init__(self) -> None:
+        names = "new_images", "outcome", "held_out", "present_error", "candidate_error"
+        object.__setattr__(self, "summary", {name: getattr(self, name) for name in names})
 
     @property
     def explanation(self) -> str:
@@ -74,12 +76,15 @@ def refresh_aspect(
 
     Both are scored on the same balanced crops of held-out images that neither trained on. An
     image's id alone decides whether it is held out, and which crops are cut from it.
+
+    >>> patchspark.refresh_aspect(corpus="corpus", output="nightly-model").outcome
+    'waiting'
     """
     if not options.held_out:
         raise InputError("models are compared on held-out images: raise --held-out above 0")
     folder = Output(output, overwrite=overwrite, writes_model=True)
     selection = in_splits(select(corpus, subset), options.split)
-    new = _count_new(selection, folder.folder / _CONSIDERED_FILE)
+    new = _count_new(selection, folder.folder)
     held_out = is_held_out(image_ids(selection), options.held_out)
     if new < when.min_new or not held_out.any():
         return Refresh(new, "waiting")
@@ -95,7 +100,7 @@ def refresh_aspect(
     holdout = selection.take(np.flatnonzero(fair))
     settings = [selection.fingerprint(), asdict(network), asdict(options), subset.seed]
     work = folder.checkpoints({"candidate": settings})
-    with start_engine(engine, selection.corpus, folder.folder) as running:
+    with start_runner(engine, selection.corpus, folder.folder) as runner:
         if not (work / RUN_FILE).exists():
             train_aspect(
                 corpus=corpus,
@@ -104,10 +109,10 @@ def refresh_aspect(
                 network=network,
                 options=options,
                 subset=replace(subset, corpus_version=selection.version),
-                engine=running,
+                engine=runner.engine,
             )
         candidate = Model.load(work)
-        before, after = (_error(running, model, holdout) for model in (present, candidate))
+        before, after = (_error(runner, model, holdout) for model in (present, candidate))
     wins = after < before
     result = Refresh(new, "replaced" if wins else "kept", len(holdout), before, after)
     for name, content in (candidate if wins else present).files().items():
@@ -119,13 +124,14 @@ def refresh_aspect(
     return result
 
 
-def _count_new(selection: Selection, considered: Location) -> int:
-    if not considered.exists():
+def _count_new(selection: Selection, folder: Location) -> int:
+    if not all((folder / name).exists() for name in (_CONSIDERED_FILE, RUN_FILE)):
         return len(selection)
+    considered = checked(folder, _CONSIDERED_FILE)
     return int((~pc.is_in(selection.catalog["image_id"], read_ids(considered)).to_numpy()).sum())
 
 
-def _error(engine: Engine, model: "Model", holdout: Selection) -> float:
+def _error(runner: Runner, model: "Model", holdout: Selection) -> float:
     """On re-encoded crops, where a model cannot lean on a JPEG's block grid."""
     from patchspark.core.aspect.evaluation import ScoreImage
     from patchspark.core.aspect.group import torch_threads
@@ -133,5 +139,5 @@ def _error(engine: Engine, model: "Model", holdout: Selection) -> float:
     model.prepare()
     task = ScoreImage(model, "any", AspectEvaluation.views, _CROP_SEED)
     with torch_threads(1):
-        trials = map_corpus(engine, task, holdout, "Comparing")
+        trials = runner.map(task, holdout, "Comparing")
     return fmean(crop.log_error for _, reencoded in trials.values() for crop in reencoded.balanced)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from patchspark.core.aspect.training import TrainingJob
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.ranks import run_ranks
-from patchspark.engines.start import EngineLike, start_engine
+from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError, PatchsparkError
 from patchspark.options.aspect import AspectNetwork, AspectTraining
 from patchspark.options.subset import Subset
 from patchspark.reports.aspect import training_report
-from patchspark.reports.page import REPORT_FILE
+from patchspark.result import Result
+from patchspark.scan.runner import start_runner
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import Output
 
@@ -30,19 +32,15 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class AspectTrainingResult:
+class AspectTrainingResult(Result):
+    """What `train_aspect` did."""
+
     model: str
     """The folder that holds it."""
     preset: str
     images: int
     held_out: int
     history: list[Epoch]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        last = self.history[-1]
-        ending = {"train_error": last.train_error, "held_out_error": last.held_out_error}
-        return asdict(self) | {"epochs": last.epoch, **ending}
 
 
 def train_aspect(
@@ -59,6 +57,9 @@ def train_aspect(
 
     `output` gets the model and its learning curves. A run that was cut short goes on from its
     last whole epoch when it is called again with the same settings.
+
+    >>> patchspark.train_aspect(corpus="corpus", output="model", epochs=1).summary["epochs"]
+    1
     """
     folder = Output(output, overwrite=overwrite, writes_model=True)
     selection = in_splits(select(corpus, subset), options.split)
@@ -77,7 +78,8 @@ def train_aspect(
     }
     work = folder.checkpoints(settings | asdict(network) | {"format": FORMAT})
 
-    with start_engine(engine, selection.corpus, folder.folder) as running:
+    with start_runner(engine, selection.corpus, folder.folder) as runner:
+        running = runner.engine
         job = TrainingJob(
             network,
             schedule,
@@ -85,25 +87,36 @@ def train_aspect(
             subset.seed,
             prepare_rows(running, training, work / "train", "Preparing rows"),
             prepare_rows(running, held_out, work / "held-out", "Preparing held-out rows"),
-            work / "checkpoint.safetensors",
+            work / "checkpoint",
         )
         run_ranks(running, job, options.ranks)
         last = _last_checkpoint(job.checkpoint, schedule.epochs)
         record = settings | {"history": [asdict(epoch) for epoch in last.history]}
         trained_on = id_keys(image_ids(training))
         model = Model(network, last.weights, trained_on, Calibration.fit([]), record)
-        model = replace(model, calibration=calibrate(running, model, held_out, subset.seed))
+        model = replace(model, calibration=calibrate(runner, model, held_out, subset.seed))
 
     if model.calibration.factor is None:
         logger.warning("Too few images were held out to size the intervals, so they will be wide.")
-    result = AspectTrainingResult(
-        str(folder.folder), network.preset, len(training), len(held_out), last.history
-    )
+    facts: dict[str, Any] = {
+        "model": str(folder.folder),
+        "preset": network.preset,
+        "images": len(training),
+        "held_out": len(held_out),
+    }
+    ending = last.history[-1]
+    summary = facts | {
+        "history": record["history"],
+        "epochs": ending.epoch,
+        "train_error": ending.train_error,
+        "held_out_error": ending.held_out_error,
+    }
+    page = partial(training_report, summary, error_name)
     for name, content in model.files().items():
         folder.file(name).write_bytes(content)
-    folder.file(REPORT_FILE).write_bytes(training_report(result.summary, error_name))
-    folder.finish("aspect train", {"summary": result.summary})
-    return result
+    folder.add_report(summary, page)
+    folder.finish("aspect train", {"summary": summary})
+    return AspectTrainingResult(summary, **facts, history=last.history, page=page)
 
 
 def _divide(selection: Selection, share: float) -> tuple[Selection, Selection]:
@@ -114,7 +127,6 @@ def _divide(selection: Selection, share: float) -> tuple[Selection, Selection]:
 
 
 def _last_checkpoint(file: Location, epochs: int) -> Checkpoint:
-    """`TorchDistributor` does not pass on a rank's exit status, so the result is the proof."""
     if file.exists() and len((checkpoint := Checkpoint.read(file)).history) == epochs:
         return checkpoint
     raise PatchsparkError("training stopped early: run the same command again to resume")

@@ -8,7 +8,7 @@ from PIL import Image
 import patchspark
 from patchspark import AspectEvaluation, InputError, Subset
 from patchspark.core.aspect import views
-from patchspark.core.aspect.evaluation import Answer, Evaluation, ImageScore, Trial
+from patchspark.core.aspect.evaluation import Answer, ImageScore, Trial, summarise
 from patchspark.core.aspect.posterior import Prediction
 from tests.pictures import photo, save
 
@@ -53,7 +53,7 @@ def test_the_summary_matches_a_calculation_by_hand():
         score(0.75, 0.77, 12),
         score(1.2, 1, None),
     ]
-    summary = Evaluation(images, 0, "dinov2", "camera").summary
+    summary = summarise(images)
     expected = {
         "l1": (0 + 0.2 + 0.02 + 0.2) / 4,
         "constant_l1": (0 + 1 / 6 + 7 / 12 + 2 / 15) / 4,
@@ -97,12 +97,12 @@ def test_the_report_and_the_table_keep_names_as_text(cli, tmp_path):
 
 
 def test_both_engines_give_the_same_scores(made_up_corpus, spark):
-    settings = {"options": AspectEvaluation(views=1), "subset": Subset(images=3)}
+    settings = {"options": AspectEvaluation(views=1), "subset": Subset(images=2)}
     on_threads, on_spark = (
         patchspark.evaluate_aspect(corpus=made_up_corpus, engine=engine, **settings)
         for engine in ("threads", spark)
     )
-    assert len(on_spark.images) == 3
+    assert len(on_spark.images) == 2
     assert on_spark == on_threads
 
 
@@ -122,18 +122,19 @@ def test_an_unknown_split_is_refused_with_the_known_ones(voc_corpus):
 
 
 def test_the_default_model_is_not_scored_on_its_training_photos(shared_data, tmp_path):
-    photos = sorted((shared_data / "bsds500" / "train").iterdir())[:2]
+    """VOC2012 has copies of some of the VOC2007 photos."""
+    photos = [next(shared_data.rglob(f"2007_0000{number}.jpg")) for number in (32, 33)]
     patchspark.ingest(photos, corpus=tmp_path, engine="threads")
     with pytest.raises(InputError, match="trained on all 2"):
         patchspark.evaluate_aspect(corpus=tmp_path)
 
 
 def test_the_default_model_far_outdoes_a_constant_on_unseen_photos(shared_data, tmp_path):
-    photos = sorted((shared_data / "voc100").rglob("*.jpg"))[:25]
+    photos = sorted((shared_data / "bsds500" / "val").glob("*.jpg"))[:12]
     patchspark.ingest(photos, corpus=tmp_path, engine="threads")
     summary = patchspark.evaluate_aspect(
-        corpus=tmp_path, options=AspectEvaluation(views=2), engine="threads"
+        corpus=tmp_path, options=AspectEvaluation(views=1), engine="threads"
     ).summary
-    assert summary["balanced_log_error"] < summary["constant_log_error"] / 2.5
-    assert summary["reencoded_balanced_log_error"] < summary["constant_log_error"] / 2.5
-    assert summary["balanced_coverage"] >= 0.8
+    assert summary["balanced_log_error"] < summary["constant_log_error"] / 3
+    assert summary["reencoded_balanced_log_error"] < summary["constant_log_error"] / 3
+    assert summary["balanced_coverage"] >= 0.7

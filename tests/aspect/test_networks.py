@@ -13,6 +13,7 @@ from patchspark import AspectNetwork, AspectTraining
 from patchspark.core.aspect.networks import build_network
 from patchspark.core.aspect.networks.base import Batch, as_pixels
 from patchspark.core.aspect.networks.dinov2 import Dinov2
+from patchspark.core.aspect.networks.int8 import Int8Linear
 from tests.pictures import photo
 
 
@@ -100,6 +101,17 @@ def test_the_dinov2_blocks_compute_what_timm_does():
         torch.testing.assert_close(
             Dinov2("small", [0, 4, 4])(pixels)[2][:, 1:], expected, atol=1e-3, rtol=0
         )
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx512_vnni"), reason="needs VNNI")
+def test_an_int8_layer_is_close_even_beside_a_huge_token():
+    torch.manual_seed(0)
+    weight, bias, tokens = torch.randn(48, 64), torch.randn(48), torch.randn(2, 5, 64)
+    tokens[0, 0] *= 1000
+    tokens[1, 4] = 0
+    expected = nn.functional.linear(tokens, weight, bias)
+    errors = (Int8Linear(weight, bias)(tokens) - expected).norm(dim=2) / expected.norm(dim=2)
+    assert errors.max() < 0.02
 
 
 def test_merging_the_adapters_keeps_what_they_learned(monkeypatch):

@@ -4,17 +4,26 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from patchspark.core.aspect.posterior import CAMERA_SHAPES, Calibration, fit_gain, predict
+from patchspark.core.aspect.posterior import (
+    CAMERA_SHAPES,
+    Calibration,
+    Reading,
+    fit_camera_share,
+    fit_gain,
+    predict,
+)
 
 
 def test_any_keeps_the_estimate_and_camera_moves_it_to_a_near_shape():
-    assert predict(math.log(1.28), 0.15, "any") == pytest.approx(1.28 * np.exp([0, -0.15, 0.15]))
-    assert predict(math.log(1.28), 0.15, "camera").ratio == 4 / 3
-    assert predict(math.log(0.64), 0.1, "camera").ratio == 2 / 3
+    assert predict(Reading(math.log(1.28), 0.15), "any") == pytest.approx(
+        1.28 * np.exp([0, -0.15, 0.15])
+    )
+    assert predict(Reading(math.log(1.28), 0.15), "camera").ratio == 4 / 3
+    assert predict(Reading(math.log(0.64), 0.1), "camera").ratio == 2 / 3
 
 
 def test_a_sure_estimate_overrules_the_camera_shapes():
-    assert predict(math.log(1.15), 0.02, "camera").ratio == pytest.approx(1.15, abs=0.005)
+    assert predict(Reading(math.log(1.15), 0.02), "camera").ratio == pytest.approx(1.15, abs=0.005)
 
 
 def test_calibrated_intervals_hold_nine_times_in_ten():
@@ -27,23 +36,22 @@ def test_calibrated_intervals_hold_nine_times_in_ten():
     cropped = random.random(2000) > shares.sum()
     truths[cropped] = np.exp(random.normal(0.12, 0.35, cropped.sum()))
 
-    def coverage(ratios):
-        held = []
-        for truth, error, spread in zip(truths, errors[2000:], spreads[2000:], strict=True):
-            _, low, high = predict(math.log(truth) + error, calibration.half_width(spread), ratios)
-            held.append(low <= truth <= high)
-        return np.mean(held)
+    readings = list(map(calibration.reading, np.log(truths) + errors[2000:], spreads[2000:]))
+    share = fit_camera_share(np.log(truths[:600]), readings[:600])
 
-    assert coverage("any") == pytest.approx(0.9, abs=0.025)
-    # An interval takes in a camera shape whole or not at all, so it holds a little more often.
-    assert 0.9 <= coverage("camera") <= 0.97
+    def coverage(ratios):
+        intervals = np.array([predict(reading, ratios, share) for reading in readings[600:]])
+        return np.mean((intervals[:, 1] <= truths[600:]) & (truths[600:] <= intervals[:, 2]))
+
+    assert share < 0.9
+    assert [coverage("any"), coverage("camera")] == pytest.approx([0.9, 0.9], abs=0.025)
 
 
 def test_a_network_that_leans_toward_square_is_allowed_for():
     truths = np.linspace(-0.7, 0.7, 100)
     gain = fit_gain(truths, 0.7 * truths)
     assert gain == pytest.approx(0.7)
-    assert predict(0.7 * math.log(1.5), 0.05, "camera", gain).ratio == 1.5
+    assert predict(Reading(0.7 * math.log(1.5), 0.05, gain), "camera").ratio == 1.5
     assert fit_gain(truths[:3], 0.7 * truths[:3]) == 1
 
 
@@ -54,7 +62,7 @@ def test_too_few_held_out_views_give_a_wide_interval():
 
 @pytest.mark.parametrize("log_ratio", [-4, -0.7, 0, 0.29, 0.8, 4])
 @pytest.mark.parametrize("half_width", [0.003, 0.1, 3])
-@pytest.mark.parametrize("ratios", ["camera", "any"])
+@pytest.mark.parametrize("ratios", ["camera", "any", "4:3,16:9"])
 def test_the_ratio_lies_in_its_interval(log_ratio, half_width, ratios):
-    ratio, low, high = predict(log_ratio, half_width, ratios)
+    ratio, low, high = predict(Reading(log_ratio, half_width), ratios)
     assert 0 < low <= ratio <= high < math.inf

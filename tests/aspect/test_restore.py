@@ -1,10 +1,13 @@
 import json
 import math
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import skimage.data
 import torch
 from PIL import Image
@@ -12,11 +15,10 @@ from PIL import Image
 import patchspark
 from patchspark import AspectPrior
 from patchspark.core.aspect import views
-from patchspark.core.aspect.model import Model
-from patchspark.core.aspect.networks import build_network
 from tests.pictures import photo, save
 
 DEFAULT_MODEL = Path(patchspark.__file__).parent / "core" / "aspect" / "default_model"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -106,21 +108,70 @@ def test_half_a_jpeg_is_named_and_nothing_is_published(cli, astronaut, tmp_path)
     assert not (tmp_path / "out").exists()
 
 
+def test_an_unreadable_file_is_listed_and_the_rest_are_restored(cli, astronaut, tmp_path):
+    (given := tmp_path / "in").mkdir()
+    astronaut.resize((300, 300)).save(given / "<b>.jpg")
+    (given / "half.jpg").write_bytes((given / "<b>.jpg").read_bytes()[:5000])
+    summary = restore(cli, given, "--output", tmp_path / "out")
+    assert (summary["restored"], summary["failed"]) == (1, 1)
+    assert summary["failures"][0]["source"].endswith("half.jpg")
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert "&lt;b&gt;.jpg" in report and "half.jpg" in report and "After, 4:3" in report
+    assert str(tmp_path) not in report
+
+
+def test_the_commonest_squash_is_mended_and_its_probability_printed(cli, astronaut, tmp_path):
+    astronaut.crop((0, 0, 512, 288)).resize((640, 480)).save(tmp_path / "a.jpg")
+    printed = cli("aspect", "restore", tmp_path / "a.jpg", "--output", tmp_path / "out").out
+    assert re.search(r"restored from 4:3 to 16:9, 853x480 \(9\d% that it was squashed", printed)
+
+
+def test_frames_of_one_size_share_a_decision(astronaut):
+    wide = [astronaut.crop((0, top, 512, top + 288)).resize((400, 300)) for top in (0, 40)]
+    frames = [*wide, Image.new("RGB", (400, 300)), astronaut]
+    results = patchspark.restore_aspect(frames, together=True, ratios="4:3,16:9").images
+    assert [result.pixels.shape[:2] for result in results] == [(300, 533)] * 3 + [(384, 512)]
+    assert len({result.probability for result in results[:3]}) == 1
+
+
+@pytest.mark.parametrize(
+    ("size", "dpi", "changed"),
+    [
+        ((256, 384), (100, 200), False),
+        ((512, 384), (200, 100), True),
+        ((192, 384), (50, 100), True),
+    ],
+    ids=["right", "stale", "squashed too"],
+)
+def test_a_photo_shows_in_its_true_shape_whatever_its_density(
+    astronaut, tmp_path, size, dpi, changed
+):
+    astronaut.resize(size).save(tmp_path / "a.jpg", dpi=dpi, quality=90)
+    [result] = patchspark.restore_aspect(tmp_path / "a.jpg", output=tmp_path / "out").images
+    with Image.open(result.file) as written:
+        width, height = np.divide(written.size, written.info["dpi"])
+    assert (result.changed, width / height) == (changed, pytest.approx(4 / 3, rel=0.01))
+
+
 def test_the_originals_are_never_replaced(cli, tmp_path):
     file = save(photo(0), tmp_path / "a.jpg")
     outcome = cli("aspect", "restore", file, "--output", tmp_path, "--overwrite")
     assert "own input" in outcome.refusal
 
 
-def test_float32_and_bfloat16_hardware_agree(astronaut):
-    model, square = Model.load(), views.squash(astronaut.crop((0, 0, 512, 340)))
-    answers = []
-    for precision in (torch.float32, torch.bfloat16):
-        network = build_network(model.options)
-        network.load_state_dict(model.weights)
-        network.place(torch.device("cpu"), precision)
-        answers.append(network.estimate(square).log_ratio)
-    assert answers[0] == pytest.approx(answers[1], abs=0.02)
+@pytest.mark.parametrize("capabilities", [{}, {"avx512_bf16": True}])
+def test_hardware_without_int8_agrees(built_in_model, astronaut, monkeypatch, capabilities):
+    square = views.squash(astronaut.crop((0, 0, 512, 340)))
+    expected, real = built_in_model.network.estimate(square), torch.cpu.get_capabilities()
+    has = {name: real.get(name) for name in capabilities}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has)
+    assert replace(built_in_model).network.estimate(square) == pytest.approx(expected, abs=0.025)
+
+
+def flip_a_bit(folder):
+    content = bytearray((file := folder / "model.safetensors").read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
 
 
 def describe(folder, **changes):
@@ -133,7 +184,8 @@ def describe(folder, **changes):
     [
         (shutil.rmtree, "there is no model at"),
         (lambda folder: describe(folder, patchspark_aspect_format=4), "has format 4: upgrade"),
-        (lambda folder: describe(folder, network={"preset": "resnet18"}), "does not fit"),
+        (lambda folder: describe(folder, calibration={"factor": 9, "views": 9}), "checksum"),
+        (flip_a_bit, "checksum"),
         (lambda folder: (folder / "model.json").write_text("{"), "is damaged"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"\x80\x04."), "is damaged"),
     ],
@@ -142,3 +194,19 @@ def test_a_bad_model_is_refused_in_one_line(cli, tmp_path, spoil, cause):
     spoil(shutil.copytree(DEFAULT_MODEL, tmp_path / "model"))
     file, options = save(photo(0), tmp_path / "a.jpg"), ["--model", tmp_path / "model"]
     assert cause in cli("aspect", "restore", file, "--output", tmp_path / "out", *options).refusal
+
+
+@pytest.mark.parametrize("bias", [-2.5, 1e30, math.nan])
+def test_a_damaged_model_with_no_checksum_writes_no_absurd_shape(cli, astronaut, tmp_path, bias):
+    model = shutil.copytree(FIXTURES / "aspect-dinov2-1", tmp_path / "model")
+    weights = safetensors.torch.load_file(model / "model.safetensors")
+    weights["votes.bias"][0] = bias
+    safetensors.torch.save_file(weights, model / "damaged")
+    (model / "damaged").replace(model / "model.safetensors")
+    astronaut.resize((300, 300)).save(file := tmp_path / "a.jpg")
+    words = ["--output", tmp_path / "out", "--model", model, "--ratios", "any", "--json"]
+    outcome = cli("aspect", "restore", file, *words)
+    if bias == -2.5:
+        assert (tmp_path / "out" / "a.jpg").read_bytes() == file.read_bytes()
+    else:
+        assert "is damaged" in outcome.refusal

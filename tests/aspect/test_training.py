@@ -3,14 +3,16 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 
 import patchspark
-from patchspark import AspectEvaluation, AspectTraining, EngineOptions, Subset
+from patchspark import AspectEvaluation, AspectTraining, EngineOptions, InputError, Subset
 from patchspark.core.aspect import views
 from patchspark.core.aspect.checkpoint import Checkpoint
 from patchspark.core.aspect.model import Model
 from patchspark.core.aspect.splits import is_held_out
+from patchspark.storage.location import Location
 
 
 def train(corpus, output, seed=0):
@@ -62,6 +64,24 @@ def test_a_dinov2_model_of_format_1_answers_as_it_did(tmp_path):
     for name, content in model.files().items():
         (tmp_path / name).write_bytes(content)
     assert Model.load(tmp_path).network.estimate(cat) == model.network.estimate(cat)
+
+
+def test_the_built_in_recipe_trains_the_built_in_network(cli, made_up_corpus, tmp_path):
+    recipe = Path(__file__).parents[2] / "conf" / "aspect-base.toml"
+    words = ["--corpus", made_up_corpus, "--output", tmp_path, "--images", 2, "--epochs", 1]
+    assert cli("aspect", "train", "--config", recipe, *words, "--held-out", 0).status == 0
+    trained, built_in = Model.load(tmp_path), Model.load()
+    assert trained.options == built_in.options
+    assert trained.weights.keys() == built_in.weights.keys()
+    for name in ("learning_rate", "batch_size"):
+        assert trained.training[name] == built_in.training[name]
+
+
+def test_a_damaged_checkpoint_is_refused(tmp_path):
+    Checkpoint({"weight": torch.ones(9)}, {}, []).write(file := Location.of(tmp_path / "state"))
+    file.write_bytes(file.read_bytes()[:-9] + bytes(9))
+    with pytest.raises(InputError, match="is damaged"):
+        Checkpoint.read(file)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(

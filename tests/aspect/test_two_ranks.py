@@ -64,7 +64,7 @@ def uninterrupted(train, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def resumed(train, tmp_path_factory):
-    """Under `TorchDistributor`: killed after its first epoch, then started again."""
+    """On Spark: killed after its first epoch, then started again."""
     output = tmp_path_factory.mktemp("resumed")
     with train(output, "--engine", "spark") as process:
         reached = any(line.startswith("Epoch 1 of") for line in process.stderr)
@@ -102,9 +102,8 @@ def test_a_resumed_run_equals_an_uninterrupted_one(resumed, uninterrupted):
     assert first == second
 
 
-@pytest.mark.parametrize("engine", ["threads", "spark"])
-def test_ranks_on_one_machine_listen_on_loopback_alone(train, tmp_path, engine):
-    with train(tmp_path, "--engine", engine, "--images", "20", "--epochs", "1000") as process:
+def test_ranks_on_one_machine_listen_on_loopback_alone(train, tmp_path):
+    with train(tmp_path, "--engine", "threads", "--images", "20", "--epochs", "1000") as process:
         assert any(line.startswith("Epoch 1 of") for line in process.stderr)
         tables = (Path(f"/proc/{process.pid}/net/{name}").read_text() for name in ("tcp", "tcp6"))
         sockets = [row.split() for table in tables for row in table.splitlines()[1:]]

@@ -1,5 +1,6 @@
 import io
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -41,3 +42,26 @@ def test_a_lossless_webp_with_a_long_profile_stays_lossless():
     content = encode(PIXELS, "WEBP", lossless=True, icc_profile=bytes(5001))
     restored = Image.open(io.BytesIO(reshape(content, 1.5)))
     np.testing.assert_array_equal(restored, resize(PIXELS, 40, 60))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hdr-pq.heic",
+        "broken-profile.png",
+        "planar-lzw-spare-channel.tif",
+        "panorama-no-end-marker.jpg",
+    ],
+)
+def test_an_awkward_file_shows_the_same_picture_afterwards(shared_data, name):
+    content = (shared_data / "ordinary" / name).read_bytes()
+    result = to_float(decode(reshape(content, 2)))
+    assert result.shape[1] == 2 * result.shape[0]
+    assert np.abs(result - to_float(resize(decode(content), *result.shape[:2]))).mean() < 0.015
+
+
+def test_a_jpeg_xl_file_stays_one_and_keeps_its_xmp():
+    box = b"\0\0\0\x0cxml <x/>"
+    result = reshape(imagecodecs.jpegxl_encode(PIXELS, usecontainer=True) + box, 1.5)
+    assert result[4:8] == b"JXL " and result.endswith(box)
+    assert np.abs(to_float(decode(result)) - to_float(resize(PIXELS, 40, 60))).mean() < 0.03

@@ -47,7 +47,7 @@ def test_the_better_model_stays_and_a_loser_is_not_trained_again(library, monkey
 
 
 def test_there_must_be_a_holdout(library):
-    with pytest.raises(InputError, match="--held-out"):
+    with pytest.raises(InputError, match="held_out"):
         patchspark.refresh_aspect(
             corpus=library.corpus, output=library.folder / "m", options=AspectTraining(held_out=0)
         )

@@ -1,5 +1,9 @@
-"""The state of a training run after a whole epoch: one safetensors file, replaced in one step."""
+"""The state of a training run after a whole epoch: one file, replaced in one step.
 
+It holds a SHA-256 and then safetensors. The model's format version is in its folder's name.
+"""
+
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -9,7 +13,10 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from patchspark.errors import InputError
 from patchspark.storage.location import Location
+
+_DIGEST_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,11 @@ class Checkpoint:
 
     @classmethod
     def read(cls, file: Location) -> "Checkpoint":
-        tensors = safetensors.torch.load(file.read_bytes())
+        stored = file.read_bytes()
+        digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if hashlib.sha256(content).digest() != digest:
+            raise InputError(f"the checkpoint {file} is damaged: delete it to train afresh")
+        tensors = safetensors.torch.load(content)
         history = json.loads(tensors["history"].numpy().tobytes())
         weights, moments = _below("weights/", tensors), _below("moments/", tensors)
         return cls(weights, moments, [Epoch(**epoch) for epoch in history])
@@ -45,7 +56,8 @@ class Checkpoint:
         tensors = {"history": torch.frombuffer(bytearray(history), dtype=torch.uint8)}
         for prefix, group in (("weights/", self.weights), ("moments/", self.moments)):
             tensors |= {prefix + name: tensor.cpu().contiguous() for name, tensor in group.items()}
-        file.write_bytes(safetensors.torch.save(tensors))
+        content = safetensors.torch.save(tensors)
+        file.write_bytes(hashlib.sha256(content).digest() + content)
 
 
 def moments_of(optimizers: Sequence[Optimizer]) -> dict[str, Tensor]:

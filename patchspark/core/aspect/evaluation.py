@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from patchspark.core.aspect import views
 from patchspark.core.aspect.posterior import Prediction
 from patchspark.corpus.reader import ImageRecord
+from patchspark.result import Result
 
 if TYPE_CHECKING:
     from patchspark.core.aspect.model import Model
@@ -92,15 +93,15 @@ class ScoreImage:
         return self._trial(truth, plain), self._trial(truth, reencoded)
 
     def _trial(self, truth: float, shown: list[views.View]) -> Trial:
-        whole = self.model.predict(shown[0].square)
-        balanced = [
-            Answer(crop.ratio, self.model.predict(crop.square)["any"]) for crop in shown[1:]
-        ]
-        return Trial(Answer(truth, whole[self.ratios]), Answer(truth, whole["any"]), balanced)
+        read, predict = self.model.read, self.model.predict
+        whole = read(shown[0].square)
+        balanced = [Answer(crop.ratio, predict(read(crop.square), "any")) for crop in shown[1:]]
+        with_prior, without = predict(whole, self.ratios), predict(whole, "any")
+        return Trial(Answer(truth, with_prior), Answer(truth, without), balanced)
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Result):
     """What `evaluate_aspect` found."""
 
     images: list[ImageScore]
@@ -109,37 +110,36 @@ class Evaluation:
     preset: str
     ratios: str
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        truths = [image.plain.whole.truth for image in self.images]
-        crops = [answer.truth for image in self.images for answer in image.plain.balanced]
-        reencoded = _figures([image.reencoded for image in self.images])
-        return {
-            "images": len(self.images),
-            "left_out": self.left_out,
-            "preset": self.preset,
-            "ratios": self.ratios,
-            **_figures([image.plain for image in self.images]),
-            "constant_l1": fmean(abs(truth - _COMMONEST_RATIO) for truth in truths),
-            "orientation_l1": fmean(abs(truth - _by_orientation(truth)) for truth in truths),
-            "constant_log_error": fmean(abs(math.log(truth)) for truth in crops),
-            **{f"reencoded_{name}": value for name, value in reencoded.items()},
-            "by_ratio": self._close_shares(lambda image: _ratio_bin(image.plain.whole.truth)),
-            "by_objects": self._close_shares(lambda image: _objects_bin(image.objects)),
-        }
 
-    def _close_shares(
-        self, bin_of: Callable[[ImageScore], tuple[float, str] | None]
-    ) -> list[dict[str, Any]]:
-        """`bin_of` gives a sort key and a label, or None to pass over an image."""
-        bins: dict[tuple[float, str], list[Answer]] = {}
-        for image in self.images:
-            if key := bin_of(image):
-                bins.setdefault(key, []).append(image.plain.whole)
-        return [
-            {"bin": label, "images": len(answers), "within_0.03": _close_share(answers)}
-            for (_, label), answers in sorted(bins.items())
-        ]
+def summarise(images: Sequence[ImageScore]) -> dict[str, Any]:
+    """The figures, beside those of the baselines."""
+    truths = [image.plain.whole.truth for image in images]
+    crops = [answer.truth for image in images for answer in image.plain.balanced]
+    reencoded = _figures([image.reencoded for image in images])
+    return {
+        "images": len(images),
+        **_figures([image.plain for image in images]),
+        "constant_l1": fmean(abs(truth - _COMMONEST_RATIO) for truth in truths),
+        "orientation_l1": fmean(abs(truth - _by_orientation(truth)) for truth in truths),
+        "constant_log_error": fmean(abs(math.log(truth)) for truth in crops),
+        **{f"reencoded_{name}": value for name, value in reencoded.items()},
+        "by_ratio": _close_shares(images, lambda image: _ratio_bin(image.plain.whole.truth)),
+        "by_objects": _close_shares(images, lambda image: _objects_bin(image.objects)),
+    }
+
+
+def _close_shares(
+    images: Sequence[ImageScore], bin_of: Callable[[ImageScore], tuple[float, str] | None]
+) -> list[dict[str, Any]]:
+    """`bin_of` gives a sort key and a label, or None to pass over an image."""
+    bins: dict[tuple[float, str], list[Answer]] = {}
+    for image in images:
+        if key := bin_of(image):
+            bins.setdefault(key, []).append(image.plain.whole)
+    return [
+        {"bin": label, "images": len(answers), "within_0.03": _close_share(answers)}
+        for (_, label), answers in sorted(bins.items())
+    ]
 
 
 def _figures(trials: Sequence[Trial]) -> dict[str, float]:

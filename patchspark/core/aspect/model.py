@@ -17,7 +17,7 @@ from PIL import Image
 from patchspark.core.aspect.group import default_device
 from patchspark.core.aspect.networks import build_network
 from patchspark.core.aspect.networks.base import RatioNetwork
-from patchspark.core.aspect.posterior import Calibration, Prediction, predict
+from patchspark.core.aspect.posterior import Calibration, Prediction, Reading, predict
 from patchspark.errors import InputError
 from patchspark.options.aspect import AspectNetwork
 from patchspark.storage.location import Location, PathLike
@@ -28,6 +28,7 @@ DESCRIPTION_FILE = "model.json"
 _TRAINED_ON = "trained_on"
 _FORMAT_1_BLOCKS = 8
 _FIRST_FORMAT_WITH_CHECKSUM = 3
+_SENSELESS_LOG_RATIO = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +118,16 @@ class Model:
         """Each executor builds the network for its own hardware."""
         return {name: value for name, value in vars(self).items() if name != "network"}
 
-    def predict(self, square: Image.Image) -> dict[str, Prediction]:
-        """The ratio that a squashed picture had, under each choice of `--ratios`."""
-        log_ratio, spread = self.network.estimate(square)
-        half_width, gain = self.calibration.half_width(spread), self.calibration.gain
-        return {name: predict(log_ratio, half_width, name, gain) for name in ("camera", "any")}
+    def read(self, square: Image.Image) -> Reading:
+        """What the network makes of a squashed picture."""
+        reading = self.calibration.reading(*self.network.estimate(square))
+        if not abs(reading.log_ratio) + reading.half_width < _SENSELESS_LOG_RATIO:
+            raise InputError("the model is damaged: its answers are not ratios")
+        return reading
+
+    def predict(self, reading: Reading, ratios: str) -> Prediction:
+        """The ratio that the picture had, under a choice of `--ratios`."""
+        return predict(reading, ratios, self.calibration.camera_share)
 
     def has_trained_on(self, image_ids: Iterable[str]) -> np.ndarray:
         return np.isin(id_keys(image_ids), self.trained_on)

@@ -81,7 +81,7 @@ class RatioNetwork(nn.Module, ABC):
 
     @abstractmethod
     def calibration_views(self, photo: Image.Image, random: np.random.Generator) -> list[View]:
-        """Views of a held-out photo, of the kind for which the intervals should hold."""
+        """Views of a held-out photo, for which the intervals should hold. The first is whole."""
 
     @abstractmethod
     def estimate(self, square: Image.Image) -> Estimate:

@@ -28,7 +28,7 @@ _TAPS = (-5, -3, -1)
 _HIDDEN = 256
 _TYPICAL_ERROR = 0.1
 
-_WARM_UP_STEPS = 10
+_SMALL_WARM_UP_STEPS, _BASE_WARM_UP_STEPS = 10, 30
 _SQUARED_BELOW = 0.15
 
 
@@ -116,7 +116,8 @@ class StretchNetwork(RatioNetwork):
 
     def learning_rate(self, schedule: Schedule, epoch: int, step: int, steps: int) -> float:
         done, total = epoch * steps + step, schedule.epochs * steps
-        return schedule.learning_rate * min((done + 1) / _WARM_UP_STEPS, 1 - done / total)
+        warm_up = _SMALL_WARM_UP_STEPS if self.is_small else _BASE_WARM_UP_STEPS
+        return schedule.learning_rate * min((done + 1) / warm_up, 1 - done / total)
 
     def calibration_views(
         self, photo: Image.Image, random: np.random.Generator
