@@ -4,15 +4,13 @@ import pickle
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import IO, Any
 
-from patchspark.engines.base import Engine
+from patchspark.engines.base import Engine, Step
 from patchspark.progress import Advance
-
-Step = Callable[[list[Any]], Iterable[tuple[int, Any]]]
 
 
 class _Spill:

@@ -5,16 +5,21 @@ vectors. A probe looks in its own bucket, and in those that it would be in if it
 components had the other sign (multi-probe hashing: Lv et al., 2007).
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
 
 from patchspark.core.keypoints.describe import DIMENSIONS, LENGTH
 from patchspark.jit import allocating_kernel, inline
+from patchspark.jit.simd import Code, Vector, load, operation, sum_lanes
 from patchspark.jit.system import prefetch
 
 _BUCKET = 4
 """Vectors in an average bucket, at most."""
 _CROWD = 48
 """The most that a probe reads of one bucket."""
+_AHEAD = 4
 _DOUBTS = 8
 """How many of a probe's smallest components may have the wrong sign."""
 _CHANGES = np.array(
@@ -25,7 +30,7 @@ _CHANGES = np.array(
 
 def sign_keys(vectors: np.ndarray) -> np.ndarray:
     """The signs of each vector as 32 bits, of which the first component's is the highest."""
-    return np.packbits(vectors < 0, axis=1).view(">u4")[:, 0].astype(np.uint32)
+    return np.packbits(vectors < 0).view(">u4").astype(np.uint32)
 
 
 class Index:
@@ -37,7 +42,7 @@ class Index:
     def __init__(self, vectors: np.ndarray, settled: int = 0) -> None:
         keys = sign_keys(vectors) << np.uint32(settled)
         self._rows = np.argsort(keys, kind="stable").astype(np.int32)
-        self._keys, self._vectors = keys[self._rows], vectors[self._rows]
+        self._keys, self._vectors = keys[self._rows], np.ascontiguousarray(vectors[self._rows])
         self._settled = settled
         self._bits = min(max((len(keys) // _BUCKET).bit_length(), 1), DIMENSIONS - settled)
         counts = np.bincount(self._keys >> np.uint32(32 - self._bits), minlength=1 << self._bits)
@@ -56,13 +61,14 @@ class Index:
         """
         keys = sign_keys(vectors) << np.uint32(self._settled)
         # Probes in bucket order find most of what they read in the cache.
-        rows, distances = _nearest(
-            (self._keys, self._vectors, self._rows, self._starts),
+        places, distances = _nearest(
+            (self._keys, self._vectors, self._starts),
             (self._settled, self._bits, k, probes),
             np.ascontiguousarray(vectors),
             keys,
             np.argsort(keys >> np.uint32(16), kind="stable"),
         )
+        rows = np.where(places < 0, places, self._rows[places]) if len(self) else places
         return rows, np.where(rows < 0, np.inf, distances / LENGTH**2).astype(np.float32)
 
 
@@ -70,33 +76,73 @@ class Index:
 def _nearest(
     stored: tuple, settings: tuple, vectors: np.ndarray, keys: np.ndarray, order: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    stored_keys, stored_vectors, stored_rows, starts = stored
+    """The places of the nearest in the sorted vectors, and their distances."""
+    stored_keys, stored_vectors, starts = stored
     settled, bits, k, probes = settings
-    rows = np.full((len(vectors), k), -1, np.int32)
+    places = np.full((len(vectors), k), -1, np.int32)
     distances = np.full((len(vectors), k), 2**30, np.int32)
     changes = _CHANGES[(1 << min(bits, _DOUBTS)) > _CHANGES][:probes]
-    doubts, probed = np.empty(_DOUBTS, np.int64), np.empty(len(changes), np.int64)
-    for number in order:
-        vector, found, found_distances = vectors[number], rows[number], distances[number]
-        _smallest(vector, settled, bits, doubts)
-        for probe, change in enumerate(changes):
-            key = np.int64(keys[number])
-            for doubt in range(_DOUBTS):
-                key ^= (change >> doubt & 1) << (31 - (doubts[doubt] & 31))
-            probed[probe] = key
-            prefetch(stored_vectors, np.int64(starts[key >> (32 - bits)]) * DIMENSIONS)
-        for key in probed:
-            start, end = starts[key >> (32 - bits)], starts[(key >> (32 - bits)) + 1]
-            if end - start > _CROWD:
-                # A bucket is sorted by the remaining signs, so the likeliest lie around this key.
-                middle = start + np.searchsorted(stored_keys[start:end], key)
-                start = min(max(start, middle - _CROWD // 3), end - _CROWD)
-                end = start + _CROWD
-            for place in range(start, end):
-                distance = _distance(vector, stored_vectors[place])
-                if distance < found_distances[k - 1]:
-                    _insert(found, found_distances, stored_rows[place], distance)
-    return rows, distances
+    doubts, probed = np.empty(_DOUBTS, np.int32), np.empty((_AHEAD, len(changes)), np.int64)
+    spans = np.empty((_AHEAD, len(changes), 2), np.int64)
+    # Each step asks memory for what the next will read, for a few vectors at a time.
+    for first in range(0, len(order), _AHEAD):
+        batch = order[first : first + _AHEAD]
+        for i in range(len(batch)):
+            _smallest(vectors[batch[i]], settled, bits, doubts)
+            _probed_keys(keys[batch[i]], doubts, changes, probed[i])
+            for probe in range(len(changes)):
+                prefetch(starts, probed[i, probe] >> (32 - bits))
+        for i in range(len(batch)):
+            for probe in range(len(changes)):
+                start, end = _span(stored_keys, starts, probed[i, probe], bits)
+                spans[i, probe, 0], spans[i, probe, 1] = start, end
+                for place in range(start, min(end, start + 8), 2):
+                    prefetch(stored_vectors, place * DIMENSIONS)
+        for i in range(len(batch)):
+            _scan(
+                vectors[batch[i]], stored_vectors, spans[i], places[batch[i]], distances[batch[i]]
+            )
+    return places, distances
+
+
+@inline
+def _probed_keys(key: int, doubts: np.ndarray, changes: np.ndarray, probed: np.ndarray) -> None:
+    probed[:] = key
+    for doubt in range(_DOUBTS):
+        bit = 31 - (doubts[doubt] & 31)
+        for probe in range(len(changes)):
+            probed[probe] ^= (changes[probe] >> doubt & 1) << bit
+
+
+@inline
+def _span(keys: np.ndarray, starts: np.ndarray, key: int, bits: int) -> tuple[int, int]:
+    """What to read of a key's bucket. A crowded one is sorted, and is read around the key."""
+    start, end = np.int64(starts[key >> (32 - bits)]), np.int64(starts[(key >> (32 - bits)) + 1])
+    if end - start <= _CROWD:
+        return start, end
+    low, length = start, end - start
+    while length > 1:
+        low += length // 2 * (keys[low + length // 2] < key)
+        length -= length // 2
+    start = min(max(start, low - _CROWD // 3), end - _CROWD)
+    return start, start + _CROWD
+
+
+@inline
+def _scan(
+    vector: np.ndarray,
+    stored: np.ndarray,
+    spans: np.ndarray,
+    places: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    own = _widened(load(vector, 0, DIMENSIONS))
+    for probe in range(len(spans)):
+        for place in range(spans[probe, 0], spans[probe, 1]):
+            difference = own - _widened(load(stored, place * DIMENSIONS, DIMENSIONS))
+            distance = sum_lanes(difference * difference)
+            if distance < distances[-1]:
+                _insert(places, distances, place, distance)
 
 
 @inline
@@ -104,18 +150,14 @@ def _smallest(vector: np.ndarray, settled: int, bits: int, doubts: np.ndarray) -
     """List the smallest of the hashed components in order, each as its size * 32 + its bit."""
     doubts[:] = 1 << 20
     for bit in range(bits):
-        entry = abs(np.int64(vector[settled + bit])) * 32 + bit
+        entry = np.int32(abs(np.int32(vector[settled + bit])) * 32 + bit)
         for place in range(_DOUBTS):
             doubts[place], entry = min(doubts[place], entry), max(doubts[place], entry)
 
 
-@inline
-def _distance(first: np.ndarray, second: np.ndarray) -> int:
-    total = np.int32(0)
-    for i in range(DIMENSIONS):
-        difference = np.int32(np.int32(first[i]) - np.int32(second[i]))
-        total = np.int32(total + np.int32(difference * difference))
-    return total
+@operation(lambda vector: Vector(types.int32, vector.lanes))
+def _widened(code: Code, vector: Any) -> Any:
+    return code.builder.sext(vector, code.result_type)
 
 
 @inline
