@@ -1,0 +1,88 @@
+"""Which of two copies to keep, and why. In each function the first picture is the one kept."""
+
+from patchspark.core.dedup.verdict import Likeness, Side
+from patchspark.core.keypoints.geometry import pose
+
+_LEAST_DETAIL = 0.4
+"""A picture with a smaller share of another's resolution cannot stand in for it."""
+_GRAPHIC_LOSS = 0.002
+
+
+def covers(likeness: Likeness, min_cover: float) -> bool:
+    """Whether the second picture could be deleted with no loss, since the first remains."""
+    keeper, copy = likeness.first, likeness.second
+    if keeper.collage or copy.collage or keeper.detail < _LEAST_DETAIL:
+        return False
+    if keeper.marked and (copy.marked or copy.detail >= _LEAST_DETAIL):
+        return False
+    return copy.more <= (_GRAPHIC_LOSS if likeness.graphic else 1 - min_cover)
+
+
+def leaks(likeness: Likeness) -> bool:
+    """Whether they share most of either's scene, whichever is the fuller."""
+    sides = likeness.first, likeness.second
+    return any((side.shared if side.collage else 1 - side.more) > 0.5 for side in sides)
+
+
+def advantage(likeness: Likeness, min_cover: float) -> str | None:
+    """Why the first picture is the better one to keep, or None if it is not."""
+    if not covers(likeness, min_cover):
+        return None
+    is_only_choice = not covers(likeness.reversed(), min_cover)
+    first, second = likeness.first, likeness.second
+    for merit, lead, lag in zip(_MERITS, _leads(first, second), _leads(second, first), strict=True):
+        if lead and not lag:
+            return merit
+        if lag and not lead and not is_only_choice:
+            return None
+    return _MERITS[0] if is_only_choice else None
+
+
+_MERITS = (
+    "most complete",
+    "no stamp or caption",
+    "highest resolution",
+    "no frame",
+    "in colour",
+    "not squashed",
+    "highest resolution",
+    "least compressed",
+    "largest file",
+)
+
+
+def _leads(own: Side, other: Side) -> tuple[bool, ...]:
+    """For each of the merits, whether this picture has it over the other."""
+    is_squashed = own.detail * other.detail < 0.9
+    return (
+        own.more > other.more + 0.015 and own.detail > 0.6,
+        other.marked,
+        own.detail > 1.7,
+        other.framed,
+        other.grey,
+        is_squashed and other.square,
+        own.detail > 1.05,
+        other.blockiness > 1.12 * max(own.blockiness, 1),
+        own.bytes_per_pixel > other.bytes_per_pixel,
+    )
+
+
+def edits(likeness: Likeness) -> str:
+    """How the second picture differs from the first, in words."""
+    keeper, copy = likeness.first, likeness.second
+    scale, angle, flipped = pose(likeness.matrix)
+    found = [
+        (keeper.more > 0.015, f"cropped to {1 - keeper.more:.0%}"),
+        (copy.more > 0.015, "shows more at the edges"),
+        (copy.collage, "in a collage"),
+        (keeper.collage, "part of a collage"),
+        (abs(scale - 1) > 0.03, f"scaled to {scale:.0%}"),
+        (keeper.detail * copy.detail < 0.93, "squashed"),
+        (flipped, "mirrored"),
+        (abs(angle) > 0.7, f"turned {angle:.0f}°"),
+        (copy.framed, "framed"),
+        (copy.marked, "stamped or captioned"),
+        (copy.grey and not keeper.grey, "grey"),
+        (keeper.toned, "other tones"),
+    ]
+    return ", ".join(words for applies, words in found if applies) or "saved again"

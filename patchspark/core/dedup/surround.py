@@ -1,0 +1,102 @@
+"""What a picture holds beyond the part that it shares with another.
+
+The geometry of a crop is that of a photo in a frame, or in a collage. What tells them apart is the
+border of the shared part: a scene runs on across it, while a frame or a neighbour meets it in a
+seam. Beyond a seam, flat ground with some lettering is a frame, and anything else another picture.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from patchspark.core.dedup.content import ground_of, solid
+from patchspark.core.dedup.difference import spread_of
+from patchspark.core.keypoints.geometry import compose, inverse, pose
+from patchspark.core.keypoints.sampling import Octaves, sample
+
+_SIDE = 280
+_BAND = 7
+"""How many pixels on either side of a border are looked at."""
+
+
+@dataclass(frozen=True)
+class Surround:
+    shared: float
+    """The share of the picture's area that the other covers."""
+    more: float = 0.0
+    """The share of the scene that lies beyond the shared part."""
+    framed: bool = False
+    """Whether there are bars, blank corners or a window around the scene."""
+    collage: bool = False
+    """Whether there is another picture."""
+
+
+def surround_of(picture: Octaves, other: Octaves, matrix: np.ndarray, graphic: bool) -> Surround:
+    """`matrix` takes `picture` to `other`. Around a `graphic`, lettering is part of the scene."""
+    step = max((picture.shape[0] * picture.shape[1]) ** 0.5 / _SIDE, 1)
+    rows, cols = (max(int(length / step), 1) for length in picture.shape)
+    grid = np.array([[step, 0, 0], [0, step, 0]])
+    # Alignment is sure to about a pixel of the coarser picture.
+    slack = 1.2 * max(1, step * pose(matrix).scale)
+    beyond = _beyond_each_side(compose(matrix, grid), (rows, cols), other.shape, slack)
+    outer = beyond.any(axis=0)
+    if outer.mean() < 0.004:
+        return Surround(1.0)
+    luma = np.empty((rows, cols), np.float32)
+    sample(picture, grid, luma)
+    shared, reach = int((~outer).sum()), max(round(luma.size**0.5 / 40), 2)
+    borders = [
+        _border(picture, other.shape, matrix, side, max(step, 0.5 / pose(matrix).scale))
+        if beyond[side].any()
+        else None
+        for side in range(4)
+    ]
+    cut = beyond[[border == "seam" for border in borders]].any(axis=0)
+    ground, runs_on = ground_of(luma, outer), "scene" in borders
+    if cut.any() or not runs_on:
+        foreign = (cut if runs_on else outer) & ~ground
+        pictorial = solid(foreign & (spread_of(luma, 2) > 0), reach).sum()
+        if pictorial > 0.04 * shared or (cut & ~ground).sum() > 0.6 * shared:
+            return Surround(shared / luma.size, collage=True)
+    scene = outer if graphic else outer & ~cut
+    # Blank ground is no loss, but a picture that runs on into it is still the fuller one.
+    more = (scene & ~ground).sum() + (0.05 if runs_on else 0) * scene.sum()
+    return Surround(shared / luma.size, float(more / (more + shared)), framed=bool(cut.any()))
+
+
+def _beyond_each_side(
+    grid: np.ndarray, shape: tuple[int, int], other: tuple[int, int], slack: float
+) -> np.ndarray:
+    """Masks of what lies above, below, left of and right of the other picture."""
+    rows, cols = (np.arange(length, dtype=np.float32) + 0.5 for length in shape)
+    masks = []
+    for (down, across, start), length in zip(grid.tolist(), other, strict=True):
+        places = (down * rows + start)[:, None] + across * cols
+        masks += [places < -slack, places > length + slack]
+    return np.stack(masks)
+
+
+def _border(
+    picture: Octaves, other: tuple[int, int], matrix: np.ndarray, side: int, step: float
+) -> str:
+    """How the picture crosses one side of the other: by a "seam", "blank", or as one "scene"."""
+    axis, far = divmod(side, 2)
+    back = inverse(matrix)
+    outward = (1 if far else -1) * step / np.hypot(*back[:, axis])
+    grid = np.zeros((2, 3))
+    grid[axis] = outward, 0, far * other[axis] - _BAND * outward
+    grid[1 - axis, 1] = step / np.hypot(*back[:, 1 - axis])
+    strip = np.empty((2 * _BAND, max(int(other[1 - axis] / grid[1 - axis, 1]), 1)), np.float32)
+    sample(picture, compose(back, grid), strip)
+    strip = strip[:, np.isfinite(strip[: _BAND + 3]).all(axis=0)]
+    if strip.shape[1] < 8:
+        return "blank"
+    steps = np.abs(strip[2:] - strip[:-2])
+    across = steps[_BAND - 2 : _BAND + 1].max(axis=0)
+    within = steps[: _BAND - 4].max(axis=0)
+    if (across > 2 * within + 8).mean() > 0.5:
+        return "seam"
+    ground = np.median(strip[_BAND + 2])
+    if (np.abs(strip[_BAND + 2] - ground) <= 5).mean() > 0.93:
+        return "seam" if (np.abs(strip[_BAND - 3] - ground) > 10).mean() > 0.2 else "blank"
+    return "scene"
