@@ -11,6 +11,7 @@ import sys
 import tarfile
 from collections.abc import Collection
 from importlib import metadata
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import IO
 
@@ -97,6 +98,10 @@ def write_environment(
         for file in library.files or []:
             if file.parts[0] != ".." and (path := Path(file.locate())).is_file():
                 files[file.as_posix()] = path
+    # Executors cannot write to the archive's folder, so each would compile what it imports anew.
+    for name, path in list(files.items()):
+        if path.suffix == ".py" and (compiled := Path(cache_from_source(path))).is_file():
+            files[cache_from_source(name)] = compiled
     scripts = {
         "bin/python": _LAUNCHER.format(python=shlex.quote(python)).encode(),
         "site-packages/sitecustomize.py": _SITE_CUSTOMIZE.encode(),

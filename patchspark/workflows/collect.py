@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from patchspark.corpus.ingestion.tally import COUNTS
 from patchspark.engines.start import EngineLike
-from patchspark.errors import InputError, NoImagesError
+from patchspark.errors import NoImagesError
 from patchspark.options.ingest import IngestOptions
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import Output
@@ -23,10 +23,11 @@ def collect(
     """Ingest what is new, if anything is, and leave the summary in `output`'s `run.json`.
 
     A missing source, and too many failures, are errors as they are for `ingest`.
+
+    >>> patchspark.collect("photos", corpus="corpus", output="last-night").summary["added"]
+    0
     """
-    folder = Output(output, overwrite=overwrite)
-    if folder.folder == Location.of(corpus):
-        raise InputError(f"{folder.folder} is the corpus: use another output folder")
+    folder = Output(output, overwrite=overwrite, corpus=Location.of(corpus))
     try:
         result = ingest(sources, corpus=corpus, options=options, engine=engine)
     except IngestFailedError as error:

@@ -10,7 +10,7 @@ import pytest
 
 from tests.clusters.jobs import PHOTOS, pack, read_summary, read_table, save_photos, succeed
 from tests.pictures import photo, save
-from tests.services import yarn
+from tests.services import versions, yarn
 from tests.services.airflow import Airflow, connection
 from tests.services.hadoop import Hadoop
 from tests.services.hdfs import start_hdfs
@@ -73,6 +73,15 @@ def search(hadoop, corpus):
     return ["search", query, "--corpus", corpus, "--sample=200", "-k10"]
 
 
+@pytest.fixture(scope="module")
+def expected(hadoop, cluster, search):
+    """The threads engine's matches."""
+    cluster.on_threads(*search, "--output", "threads")
+    matches = pq.read_table(hadoop.network.folder / "threads" / "matches.parquet")
+    assert len(matches) == 2000
+    return matches
+
+
 @pytest.fixture(params=["client", "cluster"])
 def mode(request):
     return request.param
@@ -94,11 +103,19 @@ def test_ingest(cluster, submit, mode, photos):
     assert (again["added"], again["unchanged"]) == (0, PHOTOS)
 
 
-def test_search_equals_threads(cluster, submit, mode, search, tmp_path):
+def test_search_equals_threads(cluster, submit, mode, search, expected):
     submit(*search, "--output", f"hdfs:///matches-{mode}")
-    cluster.on_threads(*search, "--output", tmp_path)
-    found = read_table(cluster, f"hdfs:///matches-{mode}/matches.parquet")
-    assert len(found) == 2000 and found == pq.read_table(tmp_path / "matches.parquet")
+    assert read_table(cluster, f"hdfs:///matches-{mode}/matches.parquet") == expected
+
+
+def test_search_on_spark_3_5_equals_threads(hadoop, cluster, search, expected):
+    """From the same archive, which holds no PySpark."""
+    (home,) = versions.oldest().glob("lib/*/site-packages/pyspark")
+    assert list(home.glob("jars/spark-core_2.12-3.5.*.jar"))
+    settings = {"spark.yarn.jars": f"local:{home}/jars/*"}
+    words = [*search, "--output", "hdfs:///matches-3.5"]
+    succeed(hadoop, cluster.submit(settings, *words, env={"SPARK_HOME": home}))
+    assert read_table(cluster, "hdfs:///matches-3.5/matches.parquet") == expected
 
 
 def test_dedup_equals_threads(cluster, submit, mode, corpus, tmp_path):

@@ -14,10 +14,10 @@ import psutil
 
 from tests.services.network import ROOT, finish
 from tests.services.spark import SPARK_ENVIRONMENT, SPARK_HOME
+from tests.services.versions import UV
 
 VENV = ROOT / "build" / "airflow-venv"
 REQUIREMENTS = ROOT / "jobs" / "requirements-airflow.txt"
-UV = [sys.executable, "-m", "uv", "--quiet"]
 
 
 def install():

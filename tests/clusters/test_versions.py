@@ -1,0 +1,61 @@
+"""The core tests, on the oldest Python and dependencies that we allow, and on the newest."""
+
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tests.services import versions
+from tests.services.network import ROOT, finish, shared_network
+
+pytestmark = pytest.mark.slow
+
+CORE = [
+    "tests/engines/test_engines.py",
+]
+"""Between them, these use every dependency."""
+
+_LIST = "from importlib.metadata import *; [print(d.name, d.version) for d in distributions()]"
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    with shared_network(tmp_path_factory.mktemp("versions")) as network:
+        yield network
+
+
+@pytest.fixture(scope="module")
+def runs(network):
+    """Side by side, as each keeps about one core busy."""
+
+    def start(environment):
+        scratch = network.folder / environment.name
+        scratch.mkdir()
+        command = [environment / "bin" / "python", "-m", "pytest", "--quiet", "--tb=short"]
+        command += ["--basetemp", scratch / "tests", "-p", "no:cacheprovider"]
+        with open(network.folder / f"{environment.name}.log", "w") as log:
+            settings = {"env": {"NUMBA_CACHE_DIR": scratch}, "stdout": log, "stderr": log}
+            return network.start(*command, *(ROOT / tests for tests in CORE), **settings)
+
+    return {choice: start(choice()) for choice in (versions.oldest, versions.newest)}
+
+
+def test_the_oldest_versions_are_the_stated_floors(network):
+    listed = network.check(versions.oldest() / "bin" / "python", "-c", _LIST).splitlines()
+    installed = {canonicalize_name(name): Version(v) for name, v in map(str.split, listed)}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    floors = {
+        required.name: Version(bound.version)
+        for required in map(Requirement, project["dependencies"])
+        for bound in required.specifier
+        if bound.operator == ">="
+    }
+    assert len(floors) == len(project["dependencies"])
+    assert {name: installed[name] for name in floors} == floors
+
+
+@pytest.mark.parametrize("choice", [versions.oldest, versions.newest])
+def test_the_core_tests_pass(network, runs, choice):
+    assert finish(runs[choice]).returncode == 0, network.log(choice().name)[-20000:]
