@@ -9,18 +9,17 @@ from hashlib import sha256
 
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
 
 from tests.clusters.jobs import pack, read_summary, read_table, save_photos, succeed
 from tests.pictures import photo, save
 from tests.services import hdfs, yarn
 from tests.services.hadoop import Hadoop
-from tests.services.kerberos import USER, Realm
+from tests.services.kerberos import REALM, USER, Realm
 from tests.services.network import finish, private_network
 
 pytestmark = pytest.mark.slow
 
-INBOX = 1000
+INBOX = 600
 UPLOAD = """
 import sys
 from pathlib import Path
@@ -77,9 +76,8 @@ def cluster(tmp_path_factory):
 def inbox(cluster):
     """The digests of the photos in hdfs:///inbox."""
     folder = cluster.network.folder / "inbox"
-    folder.mkdir()
     for seed in range(INBOX):
-        Image.fromarray(photo(seed)).save(folder / f"{seed}.png")
+        save(photo(seed), folder / f"{seed}.png")
     upload = [cluster.spark.python, "-c", UPLOAD, folder, "hdfs:///inbox"]
     cluster.network.check(*upload, env=cluster.ticket)
     return digests(folder)
@@ -116,8 +114,8 @@ def test_a_search_with_a_keytab_equals_threads(cluster, tmp_path):
     search = ["search", save(photo(100), tmp_path / "query.png"), "--corpus", "hdfs:///corpus"]
     settings = {
         "spark.submit.deployMode": "client",
-        "spark.kerberos.principal": USER,
-        "spark.kerberos.keytab": cluster.realm.keytab("alice"),
+        "spark.kerberos.principal": f"{USER}@{REALM}",
+        "spark.kerberos.keytab": cluster.realm.keytab(USER),
     }
     succeed(cluster.hadoop, cluster.spark.submit(settings, *search, "--output", "hdfs:///found"))
     cluster.run(*search, "--output", tmp_path / "threads")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 REALM = "EXAMPLE.COM"
-USER = f"alice@{REALM}"
+USER = "alice"
 
 _PATH = f"{os.environ['PATH']}:/usr/sbin"
 _KRB5 = """[libdefaults]
@@ -40,7 +40,7 @@ class Realm:
         network.environment["KRB5_CONFIG"] = str(self.conf)
         tools = {"KRB5_KDC_PROFILE": self.conf, "PATH": _PATH}
         network.check("kdb5_util", "create", "-s", "-P", os.urandom(8).hex(), env=tools)
-        for principal in ("alice", "hdfs/localhost", "yarn/localhost", "HTTP/localhost"):
+        for principal in (USER, "hdfs/localhost", "yarn/localhost", "HTTP/localhost"):
             network.check("kadmin.local", "addprinc", "-randkey", principal, env=tools)
             network.check(
                 "kadmin.local", "ktadd", "-k", self.keytab(principal), principal, env=tools
