@@ -21,7 +21,9 @@ _PASSED_OVER = {
 
 
 def _configure_ingest(parser: Parser) -> None:
-    parser.add_inputs("SOURCE", "a folder, image, tar, zip, VOCdevkit or list of URLs")
+    parser.add_inputs(
+        "SOURCE", "a folder, image, tar, zip, VOCdevkit, Parquet file or list of URLs"
+    )
     parser.add_corpus()
     parser.add_options(IngestOptions, "ingest")
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from patchspark.imaging.decode import to_float
+from patchspark.imaging.decode import Picture, to_float
+from patchspark.imaging.deep import to_uint16
 
 
 def to_uint8(samples: np.ndarray) -> np.ndarray:
@@ -29,6 +30,19 @@ def encode_deep(samples: np.ndarray) -> bytes:
     if samples.dtype != np.uint16 or samples.ndim != 2:
         return encode(samples)
     return _saved(samples, "PNG")
+
+
+def encode_png(picture: Picture) -> bytes:
+    """A PNG file that loses nothing of integer samples, and keeps 16 bits of floats.
+
+    For 8 bits it is the very file that Pillow writes by default, so that the two have one id.
+    """
+    samples = np.dstack([picture.colour, *([] if picture.alpha is None else [picture.alpha])])
+    if samples.dtype == np.uint8:
+        return encode(samples, compress_level=-1)
+    from imagecodecs import png_encode
+
+    return bytes(png_encode(np.ascontiguousarray(to_uint16(samples))))
 
 
 def _saved(pixels: np.ndarray, format: str, **settings: Any) -> bytes:

@@ -15,6 +15,8 @@ class IngestOptions(Options):
         metavar="SHARE",
         minimum=0,
     )
+    include: tuple[str, ...] = option((), "only images with a name that matches", metavar="GLOB")
+    exclude: tuple[str, ...] = option((), "no image with a name that matches", metavar="GLOB")
     licence: tuple[str, ...] = option(
         (), "only images whose licence, from their metadata, matches", metavar="GLOB"
     )
@@ -25,6 +27,10 @@ class IngestOptions(Options):
     url_column: str | None = option(
         None, "the column of a URL list that holds the URLs", metavar="NAME"
     )
+    image_column: str | None = option(
+        None, "the column of a table that holds the images", metavar="NAME"
+    )
+    ignore_opt_outs: bool = option(False, "also keep images whose X-Robots-Tag header opts out")
     allow_private_urls: bool = option(
         False, "also fetch file:// URLs, and from private and loopback addresses"
     )

@@ -1,10 +1,9 @@
 """Adds images to a corpus."""
 
 import logging
-import os
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
@@ -17,16 +16,22 @@ from patchspark.corpus.commit import create_corpus, find_corpus
 from patchspark.corpus.ingestion.recall import recall, split_repeats
 from patchspark.corpus.ingestion.rounds import Rounds
 from patchspark.corpus.ingestion.schedule import Schedule
-from patchspark.corpus.ingestion.tally import COUNTS, Tally
+from patchspark.corpus.ingestion.tally import COUNTS, IngestTally
+from patchspark.corpus.ingestion.url_names import under_stored_names
 from patchspark.corpus.sources.archives import ListArchives
-from patchspark.corpus.sources.items import Listing
+from patchspark.corpus.sources.in_memory import sort_sources
+from patchspark.corpus.sources.items import Item, Listing
+from patchspark.corpus.sources.patterns import chosen, split_excluded
+from patchspark.corpus.sources.staging import staged
 from patchspark.corpus.sources.survey import Survey, survey_sources
-from patchspark.corpus.table import Corpus
+from patchspark.corpus.table import Snapshot
+from patchspark.corpus.writer import naming_write_failure
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import PatchsparkError
 from patchspark.options.ingest import IngestOptions
 from patchspark.progress import track
+from patchspark.result import Result
 from patchspark.storage.location import Location, PathLike
 from patchspark.storage.tables import csv_bytes
 
@@ -36,8 +41,7 @@ _FAILURES_FOLDER = "_failures"
 
 
 @dataclass(frozen=True)
-class IngestResult:
-    summary: dict[str, Any]
+class IngestResult(Result):
     failures: list[tuple[str, str]]
     """Each name that failed, with the reason."""
 
@@ -51,7 +55,7 @@ class IngestFailedError(PatchsparkError):
 
 
 def ingest(
-    sources: PathLike | Sequence[PathLike],
+    sources: Any,
     *,
     corpus: PathLike,
     options: IngestOptions = IngestOptions(),
@@ -59,30 +63,38 @@ def ingest(
 ) -> IngestResult:
     """Add the images in `sources` to the corpus, which is made if it is not there.
 
-    A source is a folder, an image, a tar or zip file, a VOCdevkit or a list of URLs. The run
-    commits as it goes, and the same call again reads only what is new, changed or failed.
+    The run commits as it goes, and the same call again reads only what is new, changed or failed.
+
+    `sources` is one of these, or a list of them: the path of a folder, an image, a tar or zip
+    file, a Parquet file or a list of URLs; an Arrow, pandas or Spark table with a column of images
+    or URLs; a NumPy array, a PIL image, or an image file's bytes.
+
+    >>> patchspark.ingest(["photos", "cat.jpg"], corpus="new-corpus").summary["added"]
+    7
     """
     started = time.monotonic()
-    given = [sources] if isinstance(sources, str | os.PathLike | Location) else sources
     location = Location.of(corpus)
     existing = find_corpus(location)
-    survey = survey_sources(list(map(Location.of, given)), location, options)
-    tally = Tally()
+    paths, frames = sort_sources(sources)
+    survey = survey_sources(paths, location, options, frames)
+    tally = IngestTally()
     with ExitStack() as stack:
 
         @cache
         def running() -> Engine:
             """Started on first need: a rerun that finds nothing new has none."""
-            return stack.enter_context(start_engine(engine, *survey.read_by_tasks, location))
+            choice = engine or next(filter(None, (frame.session for frame in frames)), None)
+            return stack.enter_context(start_engine(choice, *survey.read_by_tasks, location))
 
-        listing = survey.listing
-        if survey.archives:
-            listing = Listing.join([listing, *_list_archives(running(), survey, options)])
-        if existing is None:
+        if existing is None or frames:
             running()
         stored = sweep_abandoned(existing or create_corpus(location))
+        for frame, column in survey.frames:
+            with naming_write_failure(location):
+                survey.archives += stack.enter_context(staged(frame, column, location))
+        listing = _listing(survey, options, running)
         tally.counts += listing.left_out
-        items, repeats = split_repeats(listing.items)
+        items, repeats = split_repeats(under_stored_names(stored, listing.items))
         items, settled = recall(stored, items, options)
         tally.counts += settled
         if len(items):
@@ -96,24 +108,29 @@ def ingest(
     return result
 
 
-def _list_archives(engine: Engine, survey: Survey, options: IngestOptions) -> list[Listing]:
-    archives = survey.archives
+def _listing(survey: Survey, options: IngestOptions, running: Callable[[], Engine]) -> Listing:
+    closed, opened = split_excluded(survey.archives, options)
+    members = _list_archives(running(), opened, options) if opened else []
+    return chosen(Listing.join([survey.listing, closed, *members]), options)
+
+
+def _list_archives(engine: Engine, archives: list[Item], options: IngestOptions) -> list[Listing]:
     step = -(-len(archives) // (4 * engine.workers))
     parts = [archives[start : start + step] for start in range(0, len(archives), step)]
     with track("Listing", len(archives), "archives") as advance:
-        return engine.map(ListArchives(options.licence), parts, advance)
+        return engine.map(ListArchives(options.licence, options.image_column), parts, advance)
 
 
 def _take_in(
-    engine: Engine, corpus: Corpus, items: pa.Table, options: IngestOptions, tally: Tally
-) -> Corpus:
+    engine: Engine, corpus: Snapshot, items: pa.Table, options: IngestOptions, tally: IngestTally
+) -> Snapshot:
     with track("Ingesting", len(items), "files") as advance:
         run = partial(engine.map, advance=advance)
         rounds = Rounds(corpus, options, tally, run, partial(run, advance=lambda amount: None))
         return rounds.take_in(Schedule(items, engine.workers, options.per_host))
 
 
-def _summary(corpus: Corpus, tally: Tally, seconds: float) -> dict[str, Any]:
+def _summary(corpus: Snapshot, tally: IngestTally, seconds: float) -> dict[str, Any]:
     failures = None
     if tally.failures:
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:6]}.csv"
@@ -146,7 +163,7 @@ def _log_notices(summary: dict[str, Any]) -> None:
         )
 
 
-def _shortfall(tally: Tally, options: IngestOptions, failures: str | None) -> str | None:
+def _shortfall(tally: IngestTally, options: IngestOptions, failures: str | None) -> str | None:
     counts, limit = tally.counts, options.max_failed
     example = " (such as {}: {}); all are listed in ".format(*tally.failures[0]) if failures else ""
     if not counts["added"] + counts["duplicates"]:
@@ -155,7 +172,7 @@ def _shortfall(tally: Tally, options: IngestOptions, failures: str | None) -> st
         if counts["removed"]:
             return "no image went in: these were removed earlier; --readd-removed brings them back"
         if counts["filtered"]:
-            return "no image went in: --licence or --longest-side leaves out every one"
+            return "no image went in: the filters leave out every one"
         return "no image went in: the sources hold none"
     if counts["new_failures"] > (limit if limit > 1 else limit * counts["new"]):
         return (

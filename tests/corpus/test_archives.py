@@ -1,6 +1,10 @@
+import io
 import json
 import tarfile
+import zipfile
+import zlib
 
+import inflate64
 import pytest
 
 from tests.corpus.stock import contents, counts, exported, ingest, jpeg, metadata, packed, write
@@ -76,3 +80,67 @@ def test_a_zip_from_macos_keeps_its_accents(tmp_path, corpus):
     unflagged = packed({"caf__.jpg": jpeg(0)}, "zip").replace(b"caf__", "café".encode())
     ingest(write(tmp_path / "in", {"a.zip": unflagged}), corpus)
     assert list(contents(corpus)) == [f"{tmp_path}/in/a.zip/café.jpg"]
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("has_field", [True, False])
+def test_a_name_in_a_legacy_code_page_makes_no_false_folder(tmp_path, corpus, has_field):
+    stored, entry = "表紙.jpg".encode("shift_jis"), zipfile.ZipInfo("????.jpg")
+    field = b"\1" + zlib.crc32(stored).to_bytes(4, "little") + "表紙.jpg".encode()
+    entry.create_system, entry.extra = 0, (b"up" + bytes([len(field), 0]) + field) * has_field
+    write(tmp_path, {"a.zip": zipped({entry: jpeg(0)}).replace(b"????.jpg", stored)})
+    ingest(tmp_path / "a.zip", corpus)
+    name = "表紙.jpg" if has_field else stored.decode("cp437")
+    assert list(contents(corpus)) == [f"{tmp_path}/a.zip/{name}"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, 9])
+def test_zips_of_rarer_methods_are_read_and_checked(tmp_path, corpus, method, monkeypatch):
+    class Deflate64(inflate64.Deflater):
+        compress = inflate64.Deflater.deflate
+
+    padded = jpeg(0) + bytes(300_000)
+    files = {"a.jpg": padded, "b.jpg": jpeg(1), "in.zip": zipped({"c.jpg": jpeg(2)})}
+    with monkeypatch.context() as writing:
+        if method == 9:
+            writing.setattr(zipfile, "_check_compression", lambda method: None)
+            writing.setattr(zipfile, "_get_compressor", lambda *settings: Deflate64())
+        content = zipped(files, method)
+    checksum = zlib.crc32(jpeg(1)).to_bytes(4, "little")
+    result = ingest(write(tmp_path / "in", {"a.zip": content.replace(checksum, b"????")}), corpus)
+    assert sorted(contents(corpus).values()) == sorted([padded, jpeg(2)])
+    assert [reason for _, reason in result.failures] == ["cannot read it: its checksum is wrong"]
+
+
+def test_a_padded_image_is_refused_and_its_neighbours_go_in(tmp_path, corpus):
+    padding = bytes(33 * 10**6)
+    files = {"padded.jpg": jpeg(0) + padding, "disk.img": padding, "sound.jpg": jpeg(1)}
+    result = ingest(write(tmp_path / "in", {"a.zip": zipped(files)}), corpus)
+    assert counts(result) == (1, 0, 1, 1)
+    assert "100 times its size" in result.failures[0][1]
+
+
+def nested(depth):
+    content = nested(depth - 1) if depth else b""
+    return zipped({f"{n}.{'zip' if depth else 'jpg'}": content for n in range(60)})
+
+
+@pytest.mark.parametrize(
+    ("make", "limit"),
+    [
+        (lambda: nested(2), "members"),
+        (lambda: zipped({f"{n}.txt": b"a" * 10**6 for n in range(40)}), "names and sidecars"),
+        (lambda: zipped({f"{n}.jpg": jpeg(0) + bytes(2 * 10**7) for n in range(4)}), "MB"),
+    ],
+)
+def test_an_archive_that_unpacks_out_of_proportion_is_refused(tmp_path, corpus, make, limit):
+    result = ingest(write(tmp_path / "in", {"a.zip": make(), "b.jpg": jpeg(1)}), corpus)
+    assert counts(result) == (1, 0, 1, 0)
+    assert f"{limit}, the limit for its" in result.failures[0][1]

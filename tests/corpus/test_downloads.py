@@ -70,7 +70,7 @@ def test_passing_failures_are_retried_and_a_rerun_fetches_only_the_missing(corpu
     def hang_up(request):
         request.reply(200, b"\xff\xd8", {"Content-Length": 999, "Connection": "close"})
 
-    firsts = [lambda r: r.reply(503), lambda r: r.reply(429, headers={"Retry-After": 1}), hang_up]
+    firsts = [lambda r: r.reply(522), lambda r: r.reply(429, headers={"Retry-After": 1}), hang_up]
     urls = [site.add(f"/{n}", second_time_lucky(first, n)) for n, first in enumerate(firsts)]
     urls += [site.url("/late"), site.add("/down", lambda request: request.reply(500))]
     reasons = dict(fetch(urls, retries=1).failures)
@@ -106,9 +106,10 @@ def test_bad_answers_fail_with_a_reason_within_the_limits(site, fetch):
 
 def test_a_url_is_sent_as_it_was_written(site, fetch):
     sent = {"/a?sig=x%2Fy%3A%7E": "/a?sig=x%2Fy%3A%7E", "/b c#top": "/b%20c", "/é": "/%C3%A9"}
+    sent["/é.png?sig=a%2Fb"] = "/%C3%A9.png?sig=a%2Fb"
     for number, path in enumerate(sent.values()):
         site.add(path, jpeg(number))
-    assert counts(fetch([site.url(path) for path in sent] + ["http://"])) == (3, 0, 1, 0)
+    assert counts(fetch([site.url(path) for path in sent] + ["http://"])) == (4, 0, 1, 0)
 
 
 def test_a_slow_consumer_inside_another_event_loop_times_nothing_out(site):
@@ -191,3 +192,24 @@ def test_https_checks_the_certificate(tmp_path, corpus, fetch, monkeypatch):
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         fetch([url])
     assert contents(corpus) == {url: jpeg(0)}
+
+
+def test_opt_outs_are_honoured(corpus, site, fetch):
+    def tagged(seed, rules):
+        return lambda request: request.reply(200, jpeg(seed), {"X-Robots-Tag": rules})
+
+    refusing = ["noai", "nofollow, NoImageIndex", "max-snippet: 5, noimageai", "patchspark: none"]
+    others = ["nofollow", "otherbot: noindex, noai", "max-image-preview: none"]
+    urls = [site.add(f"/{n}", tagged(n, rules)) for n, rules in enumerate(refusing + others)]
+    assert ["opted out" in reason for _, reason in fetch(urls).failures] == [True] * 4
+    assert sorted(contents(corpus)) == urls[4:]
+    assert fetch(urls, ignore_opt_outs=True).summary["added"] == 4
+
+
+def test_stopping_early_ends_the_downloads(site):
+    stalled = site.add("/b", without_end(b"HTTP/1.1 200 OK\r\n\r\n", b"\0", 0.05))
+    options = patchspark.IngestOptions(allow_private_urls=True, timeout=86_400)
+    bodies = download_all(enumerate([site.add("/a", b"a"), stalled]), {"127.0.0.1": 2}, options)
+    assert next(bodies) == (0, b"a")
+    bodies.close()
+    assert not any(thread.name.startswith("downloads") for thread in threading.enumerate())

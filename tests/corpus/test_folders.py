@@ -201,3 +201,21 @@ def test_bad_input_is_refused_before_an_engine_starts(
     write(tmp_path, files)
     assert cause in cli("ingest", tmp_path / source, "--corpus", tmp_path / target).refusal
     assert not (tmp_path / "corpus").exists()
+
+
+def test_a_systems_own_folders_are_ignored_unless_they_are_named(tmp_path, corpus):
+    files = {"a.jpg": jpeg(0), "@eaDir/a.jpg/THUMB.jpg": jpeg(1), "#recycle/b.jpg": jpeg(2)}
+    folder = write(tmp_path / "in", files)
+    assert counts(ingest(folder, corpus)) == (1, 0, 0, 2)
+    assert counts(ingest(folder / "#recycle", corpus)) == (1, 0, 0, 0)
+
+
+def test_patterns_choose_among_files_and_members(tmp_path, corpus, cli):
+    shard = packed({"private/c.jpg": jpeg(2), "d.jpg": jpeg(3), "e.png": jpeg(4)}, "zip")
+    files = {"a.jpg": jpeg(0), "private/b.jpg": jpeg(1), "private/cut.zip": b"PK", "s.zip": shard}
+    folder = write(tmp_path / "private" / "in", files | {"notes.txt": b"?"})
+    patterns = ["--include", "*.jpg", "--exclude", "private", "--exclude", "D.jpg"]
+    done = cli("ingest", folder, "--corpus", corpus, "--json", *patterns)
+    assert [done.summary[name] for name in ("filtered", "ignored", "failed")] == [4, 1, 0]
+    assert sorted(contents(corpus)) == [f"{folder}/a.jpg", f"{folder}/s.zip/d.jpg"]
+    assert "did you mean 'd.jpg'" in done.err

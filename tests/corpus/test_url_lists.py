@@ -94,6 +94,7 @@ def test_an_ambiguous_column_is_named_and_can_be_chosen(read):
         ("a.csv", f"url,caption\n{B},café\n", r"not UTF-8 text \(line 2\)"),
         ("a.csv", f'url,caption\n{B},"open\n{B}2,shut"\n', "line 2: a quote is not closed"),
         ("a.csv", "url,caption\n", "lists no URLs"),
+        pytest.param("a.json", "[" * 99_999, "nested too deeply", id="nested"),
         ("a.jsonl", "{nope}", "line 1: not one JSON value"),
         ("a.parquet", "PAR1", "not a readable Parquet"),
     ],
@@ -101,3 +102,13 @@ def test_an_ambiguous_column_is_named_and_can_be_chosen(read):
 def test_an_unreadable_list_names_the_cause(read, name, text, cause):
     with pytest.raises(InputError, match=cause):
         read(name, text, encoding="cp1252")
+
+
+def test_rows_past_a_limit_fail_alone(read):
+    rows = [A + "a" * 500_000, "[" * 99_999]
+    assert "65,536 characters" in read("a.csv", f"{rows[0]}\n{B}\n".replace(",", ""))[0][1]
+    assert "nested too deeply" in read("a.jsonl", f'"{B}"\n{rows[1]}\n')[1][1]
+
+
+def test_a_cell_may_be_longer_than_the_csv_modules_limit(read):
+    assert read("a.csv", f"url,text\n{B},{'a' * 200_000}\n") == [(B, {"text": "a" * 200_000})]

@@ -14,6 +14,7 @@ from patchspark.corpus.files import Author
 from patchspark.corpus.schema import Status
 from patchspark.corpus.sources.files import Fetched, FetchError, read_files
 from patchspark.corpus.sources.items import Item, items_of
+from patchspark.corpus.sources.secrets import without_secrets
 from patchspark.corpus.writer import NewImage, Written, write_images
 from patchspark.imaging.decode import Description, validate
 from patchspark.imaging.header import UnreadableImageError
@@ -39,10 +40,13 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Harvest:
+class BatchResult:
     written: Written
     outcomes: list[Outcome]
     """In the order of the batch."""
+
+
+Harvest = BatchResult
 
 
 class KnownIds:
@@ -71,7 +75,7 @@ class Intake:
     known: KnownIds
     options: IngestOptions
 
-    def __call__(self, batch: Batch, advance: Advance) -> Harvest:
+    def __call__(self, batch: Batch, advance: Advance) -> BatchResult:
         items = items_of(batch.items)
         outcomes: dict[int, Outcome] = {}
 
@@ -87,7 +91,7 @@ class Intake:
 
         with closing(new_images()) as images:  # type: ignore[type-var]
             written = write_images(self.corpus, self.author, images)
-        return Harvest(written, [outcomes[number] for number in range(len(items))])
+        return BatchResult(written, [outcomes[number] for number in range(len(items))])
 
     def _fetch(self, items: list[Item], caps: Mapping[str, int]) -> Iterator[Fetched]:
         yield from ((n, FetchError(item.problem)) for n, item in enumerate(items) if item.problem)
@@ -126,12 +130,12 @@ def too_long(limit: int) -> str:
 
 def _failure(error: Exception) -> Outcome:
     reason = (str(error) or repr(error)).encode(errors="backslashreplace").decode()
-    return Outcome(Status.FAILED, reason=reason[:500])
+    return Outcome(Status.FAILED, reason=without_secrets(reason)[:500])
 
 
 def _entry(item: Item, image_id: str, found: Description, size: int) -> dict:
     path = item.path
-    if not item.file and extension_of(path) not in IMAGE_EXTENSIONS:
+    if (item.url or item.column) and extension_of(path) not in IMAGE_EXTENSIONS:
         path += _EXTENSIONS.get(found.format, f".{found.format.lower()}")
     described = {"source": item.name, "path": path, "metadata": item.metadata, "bytes": size}
     return {"image_id": image_id, **described, **vars(found)}

@@ -9,7 +9,7 @@ _REPEATS_WORTH_REPORTING = 3
 
 
 @dataclass
-class Tally:
+class IngestTally:
     counts: Counter[str] = field(default_factory=Counter)
     """`COUNTS`; and `new` and `new_failures`, which leave out what had failed before."""
     failures: list[tuple[str, str]] = field(default_factory=list)
@@ -36,3 +36,6 @@ class Tally:
             for image_id, count in self.copies.most_common(_EXAMPLES)
             if count + 1 >= _REPEATS_WORTH_REPORTING
         ]
+
+
+Tally = IngestTally

@@ -31,9 +31,9 @@ csv = _own_csv()
 _Row = tuple[int, list[str]]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _URL_HEADING = re.compile(r"(\w+[ _-]?)?(url|link)s?", re.IGNORECASE)
-_AFTER_DELIMITER = re.compile(r'([\t,;|]) *"? *(?:https?|file)://', re.IGNORECASE)
+_AFTER_DELIMITER = re.compile(r'([\t,;|]) *+"? *+(?:https?|file)://', re.IGNORECASE)
 # A URL has ended at its closing quote or its extension, or before a space.
-_AFTER_URL = re.compile(r'(?:"[^"]*"|\S*?/[^/\s]*\.[A-Za-z]{3,4}|[^\s,;|]*(?=\S+ +\S))([,;|])')
+_AFTER_URL = re.compile(r'(?:"[^"]*"|\S*?/[^/\s]*\.[A-Za-z]{3,4}|[^\s,;|]*+(?=\S++ ++\S))([,;|])')
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -124,8 +124,10 @@ def _first_data_row(sample: Sequence[_Row], url_column: str | None) -> int:
 
 
 def _names(headings: Sequence[str]) -> list[str]:
-    names: list[str] = []
+    names: dict[str, None] = {}
     for number, heading in enumerate(headings, 1):
         name = heading or f"column{number}"
-        names.append(f"{name}_{number}" if name in names else name)
-    return names
+        while name in names:
+            name += f"_{number}"
+        names[name] = None
+    return list(names)

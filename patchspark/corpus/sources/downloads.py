@@ -1,16 +1,16 @@
 """Fetches many URLs at once, inside a task, with a cap for each host."""
 
 import asyncio
-import time
+import queue
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import IO
 
-from patchspark.corpus.sources.connections import new_session
-from patchspark.corpus.sources.download import Downloader
+from patchspark.corpus.sources.connections import Connections, Proxies
 from patchspark.corpus.sources.files import Fetched, FetchError
+from patchspark.corpus.sources.request import Downloader
 from patchspark.corpus.sources.urls import host_of
 from patchspark.options.ingest import IngestOptions
 
@@ -20,85 +20,59 @@ _Waiting = deque[tuple[int, str]]
 def download_all(
     urls: Iterable[tuple[int, str]], caps: Mapping[str, int], options: IngestOptions
 ) -> Iterator[Fetched]:
-    """Bodies as they arrive. `caps` tells how many may be fetched at once from each host."""
+    """Bodies as they arrive. `caps` tells how many may be fetched at once from each host.
+
+    The event loop has a thread of its own, so a slow consumer times no download out.
+    """
     waiting: dict[str, _Waiting] = defaultdict(deque)
     for number, url in urls:
         waiting[host_of(url)].append((number, url))
     # Every host gets its first lane before any gets a second.
-    lanes = [
-        queue
+    lanes = deque(
+        urls_of_host
         for turn in range(min(options.per_host, options.connections))
-        for host, queue in waiting.items()
-        if turn < min(caps[host], len(queue))
-    ]
-    with closing(_SteppedLoop()) as loop:
+        for host, urls_of_host in waiting.items()
+        if turn < min(caps.get(host, 1), len(urls_of_host))
+    )
+    downloads = _Downloads(lanes, options)
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1, "downloads") as thread:
         loop.set_default_executor(ThreadPoolExecutor(options.connections))  # For name look-ups.
-        crew = _Crew(options)
-        work = loop.create_task(crew.run(deque(lanes)))
-        work.add_done_callback(lambda _: loop.stop())
+        work = loop.create_task(downloads.run())
+        finished = thread.submit(loop.run_until_complete, work)
+        finished.add_done_callback(lambda _: downloads.arrived.put(None))
         try:
-            while not work.done():
-                loop.run_until_stopped()
-                while crew.arrived:
-                    number, body = crew.arrived.popleft()
-                    crew.room.release()
-                    yield number, _content(body)
-            work.result()
+            for number, body in iter(downloads.arrived.get, None):
+                yield number, _content(body)
+                loop.call_soon_threadsafe(downloads.room.release)
+            finished.result()
         finally:
-            work.cancel()
-            while not work.done():
-                loop.run_until_stopped()
+            loop.call_soon_threadsafe(work.cancel)
 
 
-class _SteppedLoop(asyncio.SelectorEventLoop):
-    """Takes turns with the consumer on one thread, which spares both the fight for the GIL.
+class _Downloads:
+    """Each worker takes a lane, and fetches its host's URLs over one kept-alive connection."""
 
-    Its clock stands still between turns, so a slow decode times no download out.
-    """
+    def __init__(self, lanes: deque[_Waiting], options: IngestOptions) -> None:
+        self._lanes, self._options, self._proxies = lanes, options, Proxies()
+        self.arrived: queue.SimpleQueue[tuple[int, IO[bytes] | FetchError] | None]
+        self.arrived = queue.SimpleQueue()
+        self.room = asyncio.Semaphore(options.connections + 1)
+        """Held from the start of a download until its body has been used, which bounds memory."""
 
-    _paused = 0.0
-    _stopped_at: float | None = None
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(len(self._lanes), self._options.connections)):
+                workers.create_task(self._work())
 
-    def time(self) -> float:
-        return (self._stopped_at or time.monotonic()) - self._paused
-
-    def run_until_stopped(self) -> None:
-        self._paused += time.monotonic() - self._stopped_at if self._stopped_at else 0
-        self._stopped_at = None
-        # A notebook calls us from inside a loop of its own, which waits for us meanwhile.
-        outer = asyncio._get_running_loop()
-        asyncio._set_running_loop(None)
-        try:
-            self.run_forever()
-        finally:
-            asyncio._set_running_loop(outer)
-            self._stopped_at = time.monotonic()
-
-
-class _Crew:
-    """Each member takes a lane, and fetches its host's URLs over one kept-alive connection."""
-
-    def __init__(self, options: IngestOptions) -> None:
-        self._options = options
-        self.arrived: deque[tuple[int, IO[bytes] | FetchError]] = deque()
-        self.room = asyncio.Semaphore(options.connections)
-        """Held from the start of a download until its body is taken, which bounds memory."""
-
-    async def run(self, lanes: deque[_Waiting]) -> None:
-        async with asyncio.TaskGroup() as members:
-            for _ in range(min(len(lanes), self._options.connections)):
-                members.create_task(self._work(lanes))
-
-    async def _work(self, lanes: deque[_Waiting]) -> None:
-        while lanes:
-            waiting = lanes.popleft()
-            async with new_session(allow_private=self._options.allow_private_urls) as session:
-                downloader = Downloader(session, self._options)
+    async def _work(self) -> None:
+        while self._lanes:
+            waiting = self._lanes.popleft()
+            async with Connections(self._proxies, self._options.allow_private_urls) as connections:
+                downloader = Downloader(connections, self._options)
                 while waiting:
                     number, url = waiting.popleft()
                     await self.room.acquire()
-                    self.arrived.append((number, await downloader.download(url)))
-                    asyncio.get_running_loop().stop()
+                    self.arrived.put((number, await downloader.download(url)))
 
 
 def _content(body: IO[bytes] | FetchError) -> bytes | FetchError:

@@ -1,4 +1,4 @@
-"""Gets the bytes of files and archive members, inside a task."""
+"""Gets the bytes of files, archive members and rows of tables, inside a task."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,12 +8,14 @@ from typing import IO
 
 from patchspark.corpus.sources.containers import READ_ERRORS, Tar, Zip, open_archive
 from patchspark.corpus.sources.items import Item
+from patchspark.corpus.sources.tables import Table
 from patchspark.imaging.header import RAW_REASON
 from patchspark.imaging.recognise import HEAD_BYTES, RAW_EXTENSIONS, extension_of, is_image
 from patchspark.storage.location import Location
 
 MAX_FILE_BYTES = 1500 * 10**6
 """Holds 200 megapixels of uncompressed 16-bit colour, and fits a Parquet page."""
+TOO_LARGE = f"the file is past the limit of {MAX_FILE_BYTES // 10**6:,} MB"
 
 
 class FetchError(Exception):
@@ -43,6 +45,11 @@ class _Opener:
     def __init__(self, streams: ExitStack) -> None:
         self._streams = streams
         self._archives: dict[tuple[int, ...], Tar | Zip] = {}
+        self._table: Table | None = None
+
+    def row(self, item: Item) -> bytes | None:
+        self._table = self._table or Table(self.open(item, ()))
+        return self._table.read(item.column, *item.route)
 
     def open(self, item: Item, route: Sequence[int]) -> IO[bytes]:
         if not route:
@@ -59,12 +66,14 @@ def _read(item: Item, opener: _Opener) -> bytes | FetchError | None:
     if extension_of(item.name) in RAW_EXTENSIONS:
         return FetchError(RAW_REASON)
     try:
+        if item.column:
+            return opener.row(item) or FetchError("the row holds no image bytes")
         stream = opener.open(item, item.route)
         head = stream.read(HEAD_BYTES)
-        if not is_image(item.name, lambda size: head):
+        if not is_image(item.path, lambda size: head):
             return None
         if item.size > MAX_FILE_BYTES:
-            return FetchError(f"the file is past the limit of {MAX_FILE_BYTES // 10**6:,} MB")
+            return FetchError(TOO_LARGE)
         return head + stream.read()
     except READ_ERRORS as error:
         return FetchError(f"cannot read it: {getattr(error, 'strerror', None) or error}")

@@ -9,36 +9,58 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from patchspark.corpus.sources.delimited import SAMPLE_ROWS, Record, delimited_records, lines_of
-from patchspark.corpus.sources.items import LICENCE_FIELDS, Item, metadata_json
-from patchspark.corpus.sources.urls import is_url, path_of, without_login
+from patchspark.corpus.sources.items import LICENCE_FIELDS, Item
+from patchspark.corpus.sources.metadata import metadata_json
+from patchspark.corpus.sources.secrets import without_login, without_secrets
+from patchspark.corpus.sources.tables import is_table
+from patchspark.corpus.sources.urls import is_url, path_of
 from patchspark.errors import InputError
 from patchspark.imaging.recognise import extension_of
 from patchspark.storage.location import Location
 from patchspark.storage.text import printable, read_text
 
-LIST_EXTENSIONS = (".txt", ".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet")
+LIST_EXTENSIONS = (".txt", ".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json")
+_MAX_URL_LENGTH = 2**16
+_TOO_DEEP = "its JSON is nested too deeply"
 _IMAGE_URL = re.compile(r"(image|img|photo|picture)[ _-]?(url|link)", re.IGNORECASE)
 
 
+class NoUrlsError(InputError):
+    """No column holds a URL."""
+
+
 def list_urls(file: Location, url_column: str | None) -> Iterator[Item]:
+    return urls_among(_records(file, url_column), str(file), url_column)
+
+
+def urls_among(records: Iterator[Record], source: str, url_column: str | None) -> Iterator[Item]:
     """A row without a URL is a failure, named by its place; the other rows still count."""
-    records = _records(file, url_column)
     sample = list(islice(records, SAMPLE_ROWS))
-    column = _url_column(file, sample, url_column)
+    column = _url_column(source, sample, url_column)
     for place, fields in chain(sample, records):
         if isinstance(fields, str):
-            yield Item(printable(f"{file}, {place}"), problem=fields)
-        elif is_url(url := fields.pop(column, "")):
-            url = url.strip().encode(errors="replace").decode()
-            yield Item(without_login(url), path_of(url), metadata=metadata_json(fields), url=url)
+            problem = fields
+        elif not is_url(url := fields.pop(column, "")):
+            problem = f"not an http or https URL: {_shown(url)}" if url else "the row has no URL"
+        elif len(url) > _MAX_URL_LENGTH:
+            problem = f"the URL is past the limit of {_MAX_URL_LENGTH:,} characters"
         else:
-            problem = f"not an http or https URL: {url!r:.200}" if url else "the row has no URL"
-            yield Item(printable(f"{file}, {place}"), problem=problem)
+            url = url.strip().encode(errors="replace").decode()
+            name = without_secrets(without_login(url))
+            yield Item(name, path_of(name), metadata=metadata_json(fields), url=url)
+            continue
+        yield Item(printable(f"{source}, {place}"), problem=problem)
+
+
+def _shown(cell: object) -> str:
+    """A mistyped URL has its secrets too, and where they lie is not known."""
+    text = cell if isinstance(cell, str) else f"a {type(cell).__name__}"
+    return f"{text.rpartition('@')[2].partition('?')[0]!r:.200}"
 
 
 def _records(file: Location, url_column: str | None) -> Iterator[Record]:
     extension = extension_of(file.name)
-    if extension == ".parquet":
+    if is_table(file.name):
         return _parquet_records(file)
     text = read_text(file)
     if extension in (".jsonl", ".ndjson", ".json"):
@@ -66,6 +88,8 @@ def _json_records(file: Location, text: str) -> Iterator[Record]:
             values = json.loads(text)
         except ValueError as error:
             raise InputError(f"{file} is not valid JSON: {error}") from None
+        except RecursionError:
+            raise InputError(f"{file} is no list of URLs: {_TOO_DEEP}") from None
         yield from ((f"entry {number}", fields(value)) for number, value in enumerate(values, 1))
         return
     for number, line in enumerate(lines_of(text), 1):
@@ -74,6 +98,8 @@ def _json_records(file: Location, text: str) -> Iterator[Record]:
                 yield f"line {number}", fields(json.loads(line))
         except ValueError as error:
             yield f"line {number}", f"not one JSON value: {error}"
+        except RecursionError:
+            yield f"line {number}", _TOO_DEEP
 
 
 def _parquet_records(file: Location) -> Iterator[Record]:
@@ -86,7 +112,7 @@ def _parquet_records(file: Location) -> Iterator[Record]:
         raise InputError(f"{file} is not a readable Parquet file: {error}") from None
 
 
-def _url_column(file: Location, sample: Sequence[Record], wanted: str | None) -> str:
+def _url_column(file: str, sample: Sequence[Record], wanted: str | None) -> str:
     rows = [fields for _, fields in sample if isinstance(fields, dict)]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     with_urls = [name for name in columns if any(is_url(row.get(name)) for row in rows)]
@@ -97,7 +123,7 @@ def _url_column(file: Location, sample: Sequence[Record], wanted: str | None) ->
         raise InputError(f"{file} has no column {wanted!r}: its columns are {_listed(columns)}")
     if not with_urls:
         broken = (f" ({place}: {fields})" for place, fields in sample if isinstance(fields, str))
-        raise InputError(
+        raise NoUrlsError(
             f"{file} lists no URLs{next(broken, '')}: each must start with http:// or https://"
         )
     candidates = [name for name in with_urls if name.casefold() not in LICENCE_FIELDS] or with_urls

@@ -13,11 +13,6 @@ def is_url(value: object) -> bool:
     return isinstance(value, str) and _URL.match(value.strip()) is not None
 
 
-def without_login(url: str) -> str:
-    """The URL as it may be stored and shown: with no user name or password."""
-    return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url)
-
-
 def host_of(url: str) -> str:
     match = _URL.match(url)
     return match["host"].lower() if match else ""

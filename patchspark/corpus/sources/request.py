@@ -2,8 +2,10 @@
 
 import asyncio
 import random
+import re
 import socket
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -14,13 +16,17 @@ from urllib.parse import quote, urljoin
 import aiohttp
 from yarl import URL
 
+from patchspark.corpus.sources.connections import AGENT, Connections
 from patchspark.corpus.sources.files import FetchError
 from patchspark.options.ingest import IngestOptions
 from patchspark.storage.location import Location
 from patchspark.storage.walk import find
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+_PASSING_STATUSES = (408, 425, 429, *range(500, 600))
+_OPT_OUTS = ("noai", "noimageai", "noindex", "noimageindex", "none")
+_RULES_WITH_VALUES = ("unavailable_after", "max-snippet", "max-image-preview", "max-video-preview")
+_ORIGIN = re.compile(r"[^/]*//[^/?#]*")
 _MAX_REDIRECTS = 10
 _FIRST_PAUSE_SECONDS = 0.5
 _MAX_PAUSE_SECONDS = 30
@@ -39,7 +45,7 @@ class _PassingError(FetchError):
 
 @dataclass(frozen=True)
 class Downloader:
-    session: aiohttp.ClientSession
+    connections: Connections
     options: IngestOptions
 
     async def download(self, url: str) -> IO[bytes] | FetchError:
@@ -75,7 +81,7 @@ class Downloader:
 
     async def _follow(self, url: str) -> IO[bytes]:
         for _ in range(_MAX_REDIRECTS + 1):
-            async with self.session.get(_as_written(url), allow_redirects=False) as response:
+            async with await self.connections.get(_as_written(url)) as response:
                 if response.status not in _REDIRECTS or "Location" not in response.headers:
                     return await self._body(response)
                 url = urljoin(url, response.headers["Location"])
@@ -89,6 +95,9 @@ class Downloader:
             if response.status in _PASSING_STATUSES:
                 raise _PassingError(reason, _seconds_until(response.headers.get("Retry-After", "")))
             raise FetchError(reason)
+        rules = response.headers.getall("X-Robots-Tag", ())
+        if not self.options.ignore_opt_outs and (rule := _opt_out(rules)):
+            raise FetchError(f"its owner has opted out, with X-Robots-Tag: {rule}")
         self._check_size(response.content_length or 0)
         body = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         try:
@@ -117,9 +126,27 @@ class Downloader:
 
 def _as_written(url: str) -> URL:
     """Escapes what must be and nothing else: normalising would break a signed URL."""
-    if url.isascii():
-        return URL(quote(url, _URL_PUNCTUATION), encoded=True)
-    return URL(url)
+    origin = match[0] if (match := _ORIGIN.match(url)) else ""
+    rest = url[len(origin) :]
+    origin = origin if origin.isascii() else str(URL(origin))
+    return URL(quote(origin + rest, _URL_PUNCTUATION, errors="surrogateescape"), encoded=True)
+
+
+def _opt_out(headers: Iterable[str]) -> str | None:
+    """A rule after `NAME:` is for that crawler alone, as are those that follow it."""
+    for header in headers:
+        agent = AGENT
+        for rule in header.lower().split(","):
+            first, colon, rest = map(str.strip, rule.partition(":"))
+            if colon and first not in _RULES_WITH_VALUES and " " not in first:
+                agent, rule = first, rest
+            if (
+                agent in (AGENT, "*")
+                and ":" not in rule
+                and (found := set(rule.split()).intersection(_OPT_OUTS))
+            ):
+                return min(found)
+    return None
 
 
 def _seconds_until(retry_after: str) -> float:
@@ -133,6 +160,13 @@ def _seconds_until(retry_after: str) -> float:
 def _explained(error: Exception) -> FetchError:
     """Unknown names and refused connections are common in old lists, and a pause seldom helps."""
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return FetchError(f"cannot reach the proxy {error.host}:{error.port}: {cause}")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        kind = _PassingError if error.status in _PASSING_STATUSES else FetchError
+        return kind(f"the proxy answered HTTP {error.status} {error.message}")
+    if isinstance(error, aiohttp.InvalidURL):
+        return FetchError("not a valid URL: escape any `/`, `?` or `#` in its password")
     if isinstance(cause, socket.gaierror):
         kind = _PassingError if cause.errno == socket.EAI_AGAIN else FetchError
         return kind(f"the host was not found: {cause.strerror}")
