@@ -1,8 +1,4 @@
-"""The lines of a Delta commit (reader version 1, writer version 2).
-
-They are written here, not by the deltalake package, which replays the log for every commit and
-on HDFS percent-encodes the table's folder, so that `my photos` gets its log in `my%20photos`.
-"""
+"""The lines of a Delta commit (reader version 1, writer version 2)."""
 
 import json
 import time
@@ -11,26 +7,29 @@ from urllib.parse import quote
 
 from patchspark import __version__
 from patchspark.corpus.files import DataFile
-from patchspark.corpus.log import Manifest
-from patchspark.corpus.schema import DATA
+from patchspark.corpus.log import OUR_KEY, Action
+from patchspark.corpus.schema import DELTA_TYPES, FORMAT
 
-_TYPES = {"string": "string", "binary": "binary", "int32": "integer", "int64": "long"}
+LOST_TAG = "patchspark.lost"
+"""Marks a file that left the table only because it could not be read, and so is still wanted."""
+
 _OPERATIONS = {"create": "CREATE TABLE", "compact": "OPTIMIZE", "remove": "DELETE"}
 
 
-def commit_info(manifest: Manifest) -> dict:
+def commit_info(operation: str, counts: dict[str, int]) -> Action:
+    ours = {"format": FORMAT, "operation": operation, "counts": counts, "token": uuid.uuid4().hex}
     described = {
         "timestamp": _now(),
-        "operation": _OPERATIONS.get(manifest.operation, "WRITE"),
+        "operation": _OPERATIONS.get(operation, "WRITE"),
         "engineInfo": f"patchspark/{__version__}",
     }
-    return {"commitInfo": described | manifest.as_metadata()}
+    return {"commitInfo": described | {OUR_KEY: ours}}
 
 
-def table_definition() -> list[dict]:
+def table_definition() -> list[Action]:
     fields = [
-        {"name": field.name, "type": _TYPES[str(field.type)], "nullable": True, "metadata": {}}
-        for field in DATA
+        {"name": name, "type": kind, "nullable": True, "metadata": {}}
+        for name, kind in DELTA_TYPES.items()
     ]
     table = {
         "id": str(uuid.uuid4()),
@@ -38,13 +37,18 @@ def table_definition() -> list[dict]:
         "schemaString": json.dumps({"type": "struct", "fields": fields}),
         "partitionColumns": [],
         "createdTime": _now(),
-        # Old commits hold the manifests of the versions that a search can be pinned to.
+        # A search can be pinned to a version only while its commit is there.
         "configuration": {"delta.enableExpiredLogCleanup": "false"},
     }
     return [{"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}, {"metaData": table}]
 
 
-def add(file: DataFile, changes_data: bool) -> dict:
+def transaction(number: int) -> Action:
+    """With no `lastUpdated`, so that it never expires."""
+    return {"txn": {"appId": OUR_KEY, "version": number}}
+
+
+def add(file: DataFile, changes_data: bool) -> Action:
     added = {
         "path": quote(file.name),
         "partitionValues": {},
@@ -56,10 +60,9 @@ def add(file: DataFile, changes_data: bool) -> dict:
     return {"add": added}
 
 
-def remove(name: str, changes_data: bool) -> dict:
-    return {
-        "remove": {"path": quote(name), "deletionTimestamp": _now(), "dataChange": changes_data}
-    }
+def remove(addition: dict, changes_data: bool, is_lost: bool) -> Action:
+    removal = {"path": addition["path"], "deletionTimestamp": _now(), "dataChange": changes_data}
+    return {"remove": removal | ({"tags": {LOST_TAG: "true"}} if is_lost else {})}
 
 
 def _now() -> int:

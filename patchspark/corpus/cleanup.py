@@ -1,67 +1,106 @@
-"""Deletes the data files that no commit names: those of killed runs and of retried tasks.
+"""Deletes the strays that are shown to hold nothing of their own, and reports the others.
 
-Such a file may also be a live writer's, about to be committed. So a file can be committed only
-in the epoch that its name gives, and is deleted only after a commit has ended that epoch. A live
-writer that is overtaken in this way does its last step again. Safety rests on no clock or lock.
+A stray may also be a live writer's, about to be committed. So a file can be committed only in the
+epoch that its name gives, and is deleted only after a commit has ended that epoch. A live writer
+that is overtaken in this way does its last step again. Safety rests on no clock or lock.
 """
 
-import time
-from contextlib import suppress
+import logging
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from patchspark.corpus.commit import Change, commit
 from patchspark.corpus.files import Author
-from patchspark.corpus.table import Snapshot
+from patchspark.corpus.scrub import Scrub
+from patchspark.corpus.snapshot import Snapshot
+from patchspark.corpus.strays import Stray, find_strays
+from patchspark.corpus.writer import Rewrite
+from patchspark.errors import DamagedCorpusError
 
-_ABANDONED_SECONDS = 24 * 3600
-
-
-def sweep(corpus: Snapshot) -> None:
-    """Delete the stray files of ended epochs."""
-    for name, author in _strays(corpus).items():
-        if author.epoch < corpus.manifest.epoch:
-            (corpus.location / name).remove()
+logger = logging.getLogger(__name__)
 
 
-def sweep_abandoned(corpus: Snapshot) -> Snapshot:
-    """Like `sweep`, after ending the epoch if a stray's writer seems to be gone."""
-    if any(
-        author.epoch == corpus.manifest.epoch and (author.has_exited() or _is_old(corpus, name))
-        for name, author in _strays(corpus).items()
-    ):
-        corpus = commit(corpus, Change(operation="sweep", ends_epoch=True)) or corpus.latest()
-    sweep(corpus)
+def tidy(corpus: Snapshot, *, thorough: bool = False) -> Snapshot:
+    """The last step of a verb that writes.
+
+    Only a `thorough` one touches the files that earlier versions of the table need, or that other
+    writers made; it also erases removed images from the strays that stay.
+    """
+    corpus = sweep(corpus, thorough=thorough)
+    if left := strays_to_report(corpus):
+        lacking = pa.chunked_array(
+            [c for s in left if s.rows for c in s.only_copies()["image_id"].chunks], pa.string()
+        )
+        logger.warning(
+            f"Kept data files that are not in the table: {len(left):,}, such as {left[0].name}."
+            f" Images in them that the corpus lacks: {len(lacking.unique()):,}."
+            " See `patchspark repair`."
+        )
     return corpus
 
 
-def sweep_foreign(corpus: Snapshot) -> int:
-    """Delete other writers' files that the log has dropped. Gives the number that it never named.
-
-    Those may be about to be committed, so only their writer can tell when they may go.
-    """
-    foreign = {
-        name for name in _unused(corpus) if name.endswith(".parquet") and not Author.of(name)
-    }
-    if not foreign:
-        return 0
-    commits = corpus.history(corpus.version + 1)
-    dropped = foreign.intersection(name for earlier in commits for name in earlier.dropped)
-    # Reading the log takes a while, in which a RESTORE may have brought some of them back.
-    for name in dropped - corpus.latest().files:
-        (corpus.location / name).remove()
-    return len(foreign - dropped)
+def sweep(corpus: Snapshot, *, thorough: bool = False) -> Snapshot:
+    strays = find_strays(corpus)
+    if any(stray.may_be_committed and stray.seems_abandoned() for stray in strays):
+        corpus = end_epoch(corpus)
+        strays = find_strays(corpus)
+    for stray in strays:
+        is_our_leftover = stray.author and stray.name not in corpus.state.dropped
+        if (thorough or is_our_leftover) and not stray.may_be_committed:
+            _clear(stray, thorough)
+    return corpus
 
 
-def _strays(corpus: Snapshot) -> dict[str, Author]:
-    return {name: author for name in _unused(corpus) if (author := Author.of(name))}
+def end_epoch(corpus: Snapshot) -> Snapshot:
+    epoch = corpus.manifest.epoch
+    while corpus.manifest.epoch == epoch:
+        corpus = commit(corpus, Change(operation="sweep", ends_epoch=True)) or corpus.latest()
+    return corpus
 
 
-def _unused(corpus: Snapshot) -> set[str]:
-    live = corpus.files
-    return set(corpus.location.names()).difference(live)
+def strays_to_report(corpus: Snapshot) -> list[Stray]:
+    """Those that no version needs and no other process is at work on, unless they are spare."""
+    us = Author.here(corpus.manifest.epoch)
+    return [
+        stray
+        for stray in find_strays(corpus)
+        if not stray.was_dropped
+        and (stray.author in (None, us) or not stray.may_be_committed)
+        and not stray.is_torn()
+        and (stray.author != us or stray.rows is None or len(stray.only_copies()))
+    ]
 
 
-def _is_old(corpus: Snapshot, name: str) -> bool:
-    file = corpus.location / name
-    with suppress(FileNotFoundError):
-        return time.time() - file.filesystem.modified(file.path).timestamp() > _ABANDONED_SECONDS
-    return False
+def _clear(stray: Stray, erase_removed: bool) -> None:
+    if stray.is_torn():
+        stray.delete()
+    if stray.rows is None:
+        return
+    stray.marker.remove()
+    needed = _unproven(stray)
+    holds_removed = len(stray.kept_rows()) < len(stray.rows)
+    if len(needed) and not (erase_removed and holds_removed):
+        return
+    corpus = stray.corpus
+    if len(needed):
+        try:  # As of an ended epoch, so that the copy too is a stray at once.
+            author = Author.here(max(corpus.manifest.epoch - 1, 0))
+            Rewrite(corpus.location, author)(needed, lambda amount: None)
+        except DamagedCorpusError:
+            return
+    # Reading takes a while, in which a RESTORE may have brought the file back.
+    if stray.name not in corpus.state.dropped or stray.name not in corpus.latest().files:
+        stray.delete()
+
+
+def _unproven(stray: Stray) -> pa.Table:
+    """The rows that were not removed, and of which the table has no copy that reads back whole."""
+    rows = stray.kept_rows()
+    copies = stray.corpus.rows(rows["image_id"].drop_null())
+    damaged = Scrub(stray.corpus.location, carry_on=True)(copies, lambda amount: None)
+    sound = copies["image_id"].filter(pc.invert(pc.is_in(copies["image_id"], damaged["image_id"])))
+    return rows.filter(pc.invert(pc.is_in(rows["image_id"], sound)))
+
+
+sweep_abandoned = sweep

@@ -34,6 +34,11 @@ def numbers_in(column: pa.ChunkedArray) -> np.ndarray:
     return np.concatenate(chunks) if chunks else np.zeros(0, np.int64)
 
 
+def flags_in(column: pa.ChunkedArray) -> np.ndarray:
+    """A boolean column without nulls."""
+    return numbers_in(column.cast(pa.int8())).astype(bool)
+
+
 def no_rows(schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 

@@ -3,10 +3,12 @@
 import os
 import re
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from patchspark.storage.writers import has_exited, this_host
 
+MARKER_SUFFIX = ".writing"
 _NAME = re.compile(r"part-(\d+)-([0-9a-f]{6})-(\d+)-[0-9a-f]{12}\.parquet")
 
 
@@ -33,6 +35,15 @@ class Author:
 
     def has_exited(self) -> bool:
         return has_exited(self.host, self.process)
+
+
+def marker_of(name: str) -> str:
+    """An empty file that is there while a data file is written, to tell torn from damaged."""
+    return f".{name}{MARKER_SUFFIX}"
+
+
+def highest_epoch(names: Iterable[str]) -> int:
+    return max((author.epoch for author in map(Author.of, names) if author), default=0)
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 
 from patchspark import __version__
 from patchspark.corpus.columns import no_rows
+from patchspark.corpus.sealed import seal, unseal
 from patchspark.corpus.sources.items import ITEMS, Item
 from patchspark.storage.location import Location
 
 logger = logging.getLogger(__name__)
 
-_FORMAT = 1
-_DIGEST_BYTES = 32
+_WRITER = {b"format": b"1", b"release": __version__.encode()}
+"""Another release may judge the same file otherwise, so it starts afresh."""
 
 FACTS = pa.schema(
     [
@@ -80,32 +81,19 @@ class FolderCache:
 
     def _read(self, kind: str, schema: pa.Schema) -> pa.Table:
         try:
-            content = memoryview(self._file(kind).read_bytes())
+            rows = unseal(self._file(kind).read_bytes())
         except OSError:
-            return no_rows(schema)
-        body = content[:-_DIGEST_BYTES]
-        if _digest(body, schema) != content[-_DIGEST_BYTES:]:
-            return no_rows(schema)
-        return pa.ipc.open_stream(pa.py_buffer(body)).read_all()
+            rows = None
+        is_ours = rows is not None and rows.schema == schema and rows.schema.metadata == _WRITER
+        return rows.replace_schema_metadata() if rows and is_ours else no_rows(schema)
 
     def _write(self, kind: str, rows: pa.Table) -> None:
-        sink, packed = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
-        with pa.ipc.new_stream(sink, rows.schema, options=packed) as writer:
-            writer.write_table(rows.combine_chunks())
-        body = memoryview(sink.getvalue())
         try:
             os.makedirs(self.folder.path, mode=0o700, exist_ok=True)
-            self._file(kind).write_bytes(b"".join([body, _digest(body, rows.schema)]))
+            self._file(kind).write_bytes(seal(rows.replace_schema_metadata(_WRITER)))
         except OSError as error:
             logger.warning(f"Cannot write to {self.folder}, so each run reads every file: {error}")
 
 
 def _user_cache() -> str:
     return os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-
-
-def _digest(body: memoryview, schema: pa.Schema) -> bytes:
-    """Also of who wrote it, since another release may judge the same file otherwise."""
-    digest = hashlib.sha256(f"{_FORMAT} {__version__} {schema}".encode())
-    digest.update(body)
-    return digest.digest()

@@ -68,8 +68,9 @@ def no_match(names: pa.Table, glob: str) -> str:
 
 def _respelt(names: pa.Table, glob: str) -> str:
     """The pattern with each plain part replaced by the nearest name of a folder or file."""
-    folders = pc.replace_substring_regex(names["name"], "/[^/]*$", "").unique()
-    known = [*folders[:_SPELLINGS].to_pylist(), *names["name"][:_SPELLINGS].to_pylist()]
+    texts = names["name" if _LOCAL_PATH.match(glob) or "://" in glob else "seen"]
+    folders = pc.replace_substring_regex(texts, "/[^/]*$", "").unique()
+    known = [*folders[:_SPELLINGS].to_pylist(), *texts[:_SPELLINGS].to_pylist()]
     parts = {part for name in known for part in name.split("/")}
     spellings = {part.casefold(): part for part in sorted(parts)}
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from patchspark.corpus.columns import no_rows
-from patchspark.errors import DamagedCorpusError
+from patchspark.corpus.log import damaged
 from patchspark.storage.location import Location
 
 INDEX_FOLDER = "_index"
@@ -23,7 +23,7 @@ class Segment:
     sha256: str
 
 
-class Index:
+class SegmentStore:
     """Reads and writes the segments of one corpus. Segments never change, so it keeps them."""
 
     def __init__(self, corpus: Location) -> None:
@@ -63,17 +63,19 @@ class Index:
         repeating = ["format", "file", "status", "reason"]
         pq.write_table(rows, buffer, use_dictionary=repeating, write_statistics=False)
         content = buffer.getvalue()
-        name = f"{kind}-{uuid.uuid4().hex}.parquet"
+        digest = hashlib.sha256(content).hexdigest()
+        # With its checksum in its name, a segment can be trusted after its manifest is lost.
+        name = f"{kind}-{uuid.uuid4().hex[:12]}-{digest}.parquet"
         with (self._folder / name).create_durably() as stream:
             stream.write(memoryview(content))
-        return Segment(name, len(rows), hashlib.sha256(content).hexdigest())
+        return Segment(name, len(rows), digest)
 
     def _load(self, segment: Segment) -> pa.Table:
         file = self._folder / segment.name
         try:
             content = file.read_bytes()
         except FileNotFoundError:
-            raise DamagedCorpusError(f"{file} is missing: restore it from a backup") from None
+            raise damaged(file, "missing") from None
         if hashlib.sha256(content).hexdigest() != segment.sha256:
-            raise DamagedCorpusError(f"{file} is damaged: restore it from a backup")
+            raise damaged(file)
         return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)

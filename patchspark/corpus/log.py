@@ -1,54 +1,61 @@
-"""Reads the Delta log.
+"""Reads the files of a Delta log.
 
-Each of our commits carries a manifest that names the whole index of its version, so opening a
-corpus reads one small JSON file, however long its history.
+The deltalake package is not used, because it reaches storage in its own way: on HDFS it
+percent-encodes the table's folder, so that `my photos` gets its log in `my%20photos`.
 """
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
-from patchspark.corpus.index import Segment
 from patchspark.corpus.schema import FORMAT
 from patchspark.errors import DamagedCorpusError, InputError
 from patchspark.storage.location import Location
-from patchspark.storage.marks import LOG_FOLDER
+from patchspark.storage.output import LOG_FOLDER as LOG_FOLDER
 
-MANIFEST_KEY = "patchspark"
+OUR_KEY = "patchspark"
+"""Names our part of a commit's `commitInfo`, and our `txn` action."""
+
 _COMMIT = re.compile(r"(\d{20})\.json")
+_CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10}))?\.parquet")
+
+Action = dict[str, Any]
+"""One line of a commit."""
 
 
 @dataclass(frozen=True)
-class Manifest:
-    epoch: int = 0
-    """A data file can be committed only in the epoch in which it was begun: see `sweep`."""
-    catalog: tuple[Segment, ...] = ()
-    names: tuple[Segment, ...] = ()
-    operation: str = "create"
-    counts: dict[str, int] = field(default_factory=dict)
-    token: str = ""
-    """Lets a writer tell its own commit from a rival's."""
+class LogListing:
+    commits: list[int]
+    checkpoints: dict[int, list[Location]]
+    """The parts of each checkpoint that has them all."""
 
-    def as_metadata(self) -> dict[str, Any]:
-        return {MANIFEST_KEY: {"format": FORMAT, **asdict(self)}}
+    @classmethod
+    def of(cls, corpus: Location) -> "LogListing":
+        names = sorted((corpus / LOG_FOLDER).names())
+        parts = defaultdict(list)
+        for match in filter(None, map(_CHECKPOINT.fullmatch, names)):
+            parts[int(match[1]), int(match[2] or 1)].append(corpus / LOG_FOLDER / match[0])
+        whole = {version: files for (version, count), files in parts.items() if len(files) == count}
+        return cls([int(match[1]) for match in map(_COMMIT.fullmatch, names) if match], whole)
+
+    @property
+    def latest(self) -> int:
+        """-1 if there is no version yet."""
+        return max([-1, *self.commits[-1:], *self.checkpoints])
 
 
 @dataclass(frozen=True)
 class Commit:
     version: int
-    milliseconds: int
-    operation: str
-    manifest: Manifest | None
-    """None for another tool's commit."""
-    dropped: list[str]
-    """The data files that it took out of the table."""
+    actions: list[Action]
+    info: dict[str, Any]
 
-
-def versions(corpus: Location) -> list[int]:
-    matches = map(_COMMIT.fullmatch, (corpus / LOG_FOLDER).names())
-    return sorted(int(match[1]) for match in matches if match)
+    @property
+    def ours(self) -> dict[str, Any]:
+        """What patchspark noted. Nothing, if another tool made the commit."""
+        return self.info.get(OUR_KEY, {})
 
 
 def commit_file(corpus: Location, version: int) -> Location:
@@ -58,24 +65,24 @@ def commit_file(corpus: Location, version: int) -> Location:
 def read_commit(corpus: Location, version: int) -> Commit:
     file = commit_file(corpus, version)
     try:
-        actions = [json.loads(line) for line in file.read_bytes().splitlines()]
-        dropped = [unquote(item["remove"]["path"]) for item in actions if "remove" in item]
-        info: dict = next((item["commitInfo"] for item in actions if "commitInfo" in item), {})
-        manifest = _manifest(info[MANIFEST_KEY], corpus) if MANIFEST_KEY in info else None
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedCorpusError(f"{file} is damaged: {error!r}") from error
+        actions = [dict(json.loads(line)) for line in file.read_bytes().splitlines() if line]
+        info = next((dict(item["commitInfo"]) for item in actions if "commitInfo" in item), {})
+        format = int(info[OUR_KEY]["format"]) if OUR_KEY in info else FORMAT
+    except FileNotFoundError:
+        raise damaged(file, "missing") from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise damaged(file) from error
     if not actions:
-        raise DamagedCorpusError(f"{file} is damaged: it is empty")
-    operation = manifest.operation if manifest else info.get("operation", "unknown")
-    return Commit(version, info.get("timestamp", 0), operation, manifest, dropped)
+        raise damaged(file, "empty")
+    check_format(corpus, format)
+    return Commit(version, actions, info)
 
 
-def _manifest(stored: dict[str, Any], corpus: Location) -> Manifest:
-    if (format := stored.pop("format")) > FORMAT:
+def check_format(corpus: Location, format: int) -> None:
+    if format > FORMAT:
         raise InputError(f"{corpus} has format {format}, from a newer patchspark: upgrade")
-    index: dict[str, Any] = {
-        kind: tuple(Segment(**s) for s in stored[kind]) for kind in ("catalog", "names")
-    }
-    return Manifest(**stored | index)
+
+
+def damaged(file: Location, how: str = "damaged") -> DamagedCorpusError:
+    """For a file that holds no images."""
+    return DamagedCorpusError(f"{file} is {how}: restore it, or run `patchspark repair`")

@@ -6,7 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.columns import first_rows, id_keys, lengths, split_at, take_rows, text_column
+from patchspark.corpus.columns import (
+    first_rows,
+    flags_in,
+    id_keys,
+    lengths,
+    split_at,
+    take_rows,
+    text_column,
+)
 
 _COLUMNS = ["image_id", "name", "path", "metadata"]
 
@@ -22,7 +30,7 @@ def image_names(catalog: pa.Table, records: pa.Table) -> pa.Table:
     names = pa.concat_tables([sources, others])
     firsts = first_rows(names["image_id"], names["name"])
     is_first = firsts == np.arange(len(names))
-    has_path = np.from_dlpack(names["path"].is_valid().cast(pa.int8()).combine_chunks()) > 0
+    has_path = flags_in(names["path"].is_valid())
     kept = np.flatnonzero(is_first | has_path)
     names = _with_paths(take_rows(names, kept), sources)
     # A name that came in through a folder and through its parent is seen from the parent.
@@ -57,7 +65,7 @@ def _hidden_bytes(names: pa.Table) -> np.ndarray:
         pc.match_substring_regex(names["name"], "(?i)^https?://"),
     )
     above = pc.replace_substring_regex(roots, "/?[^/]*/?$", "", max_replacements=1)
-    return lengths(above) * np.from_dlpack(is_below.cast(pa.int8()).combine_chunks())
+    return lengths(above) * flags_in(is_below)
 
 
 def _with_paths(names: pa.Table, sources: pa.Table) -> pa.Table:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from patchspark.corpus.columns import numbers_in
-from patchspark.errors import DamagedCorpusError, PatchsparkError
+from patchspark.errors import DamagedCorpusError, UndecodableImageError
 from patchspark.imaging.decode import decode
 from patchspark.imaging.header import UnreadableImageError
 from patchspark.storage.location import Location
@@ -36,7 +36,7 @@ class ImageRecord:
         try:
             return decode(self.content)
         except UnreadableImageError as error:
-            raise PatchsparkError(
+            raise UndecodableImageError(
                 f"cannot decode {self.source} ({error}): --exclude it, or `patchspark remove` it"
             ) from None
 
@@ -70,8 +70,13 @@ def storage_order(catalog: pa.Table) -> np.ndarray:
     return np.lexsort((numbers_in(catalog["row"]), numbers_in(catalog["row_group"]), files))
 
 
-def read_contents(corpus: Location, entries: pa.Table) -> Iterator[tuple[dict, bytes]]:
-    """Each row of the catalog, as a dictionary, with its image's bytes."""
+def read_contents(
+    corpus: Location, entries: pa.Table, columns: pa.Schema | None = None
+) -> Iterator[tuple[dict, bytes]]:
+    """Each row of the catalog, as a dictionary, with its image's bytes.
+
+    With `columns`, it also holds its row of the data file, as a table called `stored`.
+    """
     if "item" in entries.column_names:
         from patchspark.corpus.folder import read_in_place
 
@@ -79,17 +84,17 @@ def read_contents(corpus: Location, entries: pa.Table) -> Iterator[tuple[dict, b
         return
     rows = (row for batch in entries.to_batches(1024) for row in batch.to_pylist())
     for name, wanted in groupby(rows, lambda entry: entry["file"]):
-        with naming_damage(corpus / name):
-            yield from _read_file(corpus / name, wanted)
+        yield from _read_file(corpus / name, wanted, columns)
 
 
 @contextmanager
-def naming_damage(file: Location) -> Iterator[None]:
+def _naming_damage(file: Location) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
         raise DamagedCorpusError(
-            f"{file} is missing; if `remove` or `compact` ran meanwhile, run this again"
+            f"{file} is missing: if `remove` or `compact` ran meanwhile, run this again;"
+            " or else restore it, or run `patchspark repair`"
         ) from None
     except PermissionError:
         raise
@@ -97,13 +102,30 @@ def naming_damage(file: Location) -> Iterator[None]:
         raise DamagedCorpusError(f"{file} is damaged ({error}); {_REMEDY}") from error
 
 
-def _read_file(file: Location, entries: Iterable[dict]) -> Iterator[tuple[dict, bytes]]:
-    with file.open() as stream:
-        parquet = pq.ParquetFile(stream, pre_buffer=False)
+@contextmanager
+def open_data_file(file: Location) -> Iterator[pq.ParquetFile]:
+    with _naming_damage(file), file.open() as stream:
+        yield pq.ParquetFile(stream, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
+def _read_file(
+    file: Location, entries: Iterable[dict], columns: pa.Schema | None
+) -> Iterator[tuple[dict, bytes]]:
+    with open_data_file(file) as parquet:
         for row_group, wanted in groupby(entries, lambda entry: entry["row_group"]):
-            stored = parquet.read_row_group(row_group, ["content"], use_threads=False)["content"]
+            names = None if columns else ["content"]
+            stored = parquet.read_row_group(row_group, names, use_threads=False)
+            stored = _conformed(stored, columns) if columns else stored
+            contents = stored["content"]
             for entry in wanted:
-                content = stored[entry["row"]].as_py() or b""
-                if hashlib.sha256(content).hexdigest() != entry["image_id"]:
+                content = contents[entry["row"]].as_py() or b""
+                if entry["image_id"] not in (hashlib.sha256(content).hexdigest(), None):
                     raise ValueError(f"the bytes of {entry['source']} do not match their id")
-                yield entry, content
+                yield entry | {"stored": stored[entry["row"] :][:1]} if columns else entry, content
+
+
+def _conformed(rows: pa.Table, columns: pa.Schema) -> pa.Table:
+    for column in columns:
+        if column.name not in rows.column_names:
+            rows = rows.append_column(column, pa.nulls(len(rows), column.type))
+    return rows.select(columns.names).cast(columns)

@@ -4,7 +4,7 @@ import enum
 
 import pyarrow as pa
 
-FORMAT = 1
+FORMAT = 2
 
 DATA = pa.schema(
     [
@@ -18,7 +18,10 @@ DATA = pa.schema(
         ("metadata", pa.string()),
     ]
 )
-"""The Delta table itself."""
+"""The Delta table itself. Other writers may add columns."""
+
+_DELTA_NAMES = {"int32": "integer", "int64": "long"}
+DELTA_TYPES = {field.name: _DELTA_NAMES.get(str(field.type), str(field.type)) for field in DATA}
 
 CATALOG = pa.schema(
     [
@@ -36,7 +39,11 @@ CATALOG = pa.schema(
         ("removed", pa.bool_()),
     ]
 )
-"""Where each image is. An id's last row counts; without a `file`, the image has left."""
+"""The rows of each data file, which count for as long as the log lists that file.
+
+A row without an `image_id` is another writer's, and no image. One without a `file` notes that the
+image left, and whether it was `removed`.
+"""
 
 NAMES = pa.schema(
     [
@@ -50,6 +57,16 @@ NAMES = pa.schema(
     ]
 )
 """What became of each file or URL that was tried, in the state that its `stamp` tells."""
+
+REMOVALS = pa.schema(
+    [
+        ("image_id", pa.string()),
+        ("picture", pa.string()),
+        ("pixels", pa.int64()),
+        ("name", pa.string()),
+    ]
+)
+"""The removed images, with `pictures.picture_id`. With a `name`, a digest, only that has gone."""
 
 
 class Status(enum.StrEnum):

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from patchspark.corpus.columns import take_rows
@@ -14,20 +15,20 @@ from patchspark.storage.location import Location
 
 @dataclass(frozen=True)
 class Scrub:
-    """The task that reads rows of the catalog, and gives the ids of the damaged ones."""
+    """The task that reads rows of the catalog, and gives the damaged ones."""
 
     corpus: Location
     carry_on: bool
     """If false, the first damage is raised."""
 
-    def __call__(self, entries: pa.Table, advance: Advance) -> list[str]:
-        left, damaged = take_rows(entries, storage_order(entries)), []
+    def __call__(self, entries: pa.Table, advance: Advance) -> pa.Table:
+        left, damaged = take_rows(entries, storage_order(entries)), [entries[:0]]
         while len(left):
             sound = 0
             with suppress(*[DamagedCorpusError] * self.carry_on):
                 for _, content in read_contents(self.corpus, left):
                     sound += 1
                     advance(len(content) / 1e6)
-            damaged += left["image_id"][sound : sound + 1].to_pylist()
+            damaged.append(take_rows(left, np.arange(sound, min(sound + 1, len(left)))))
             left = left[sound + 1 :]
-        return damaged
+        return pa.concat_tables(damaged)

@@ -1,121 +1,225 @@
-"""One version of a corpus, and the choice of images from it."""
+"""One version of a stored corpus.
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+The Delta log says which data files count, the index what those files hold and what the images are
+called, and the list of removals which of them must never be seen again.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.columns import last_row_of_each_id, no_rows, take_rows
-from patchspark.corpus.globs import matches
-from patchspark.corpus.index import Index
-from patchspark.corpus.log import Commit, Manifest, read_commit, versions
-from patchspark.corpus.names import image_names
+from patchspark.corpus.columns import (
+    first_row_of_each_id,
+    integers,
+    last_row_of_each_id,
+    no_rows,
+    take_rows,
+    text_column,
+)
+from patchspark.corpus.files import Author, highest_epoch
+from patchspark.corpus.index import SegmentStore
+from patchspark.corpus.log import LOG_FOLDER, Commit, LogListing, damaged, read_commit
+from patchspark.corpus.log_state import LogState, replay
+from patchspark.corpus.manifest import Manifest, read_manifest
+from patchspark.corpus.names import called, image_names
+from patchspark.corpus.protocol import check_readable
+from patchspark.corpus.removals import Removals, read_removals, removals_of
+from patchspark.corpus.salvage import IndexRows, distinct, salvage
 from patchspark.corpus.schema import CATALOG, NAMES
-from patchspark.errors import InputError
+from patchspark.errors import DamagedCorpusError, InputError
 from patchspark.storage.location import Location, PathLike
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     location: Location
-    version: int
+    state: LogState = field(repr=False)
     manifest: Manifest
-    index: Index = field(repr=False, compare=False)
-    is_indexed: bool = True
-    """False if another tool made this version: `manifest` is then of an earlier one."""
+    """Of our last commit, which other writers' may have followed."""
+    index: SegmentStore = field(repr=False)
+    removals: Removals = field(repr=False)
+    unstored: IndexRows = field(default_factory=IndexRows, repr=False)
 
     @classmethod
     def open(cls, uri: PathLike, version: int | None = None) -> "Snapshot":
         """The latest version, or an earlier one whose files are all still there."""
         location = Location.of(uri)
-        known = versions(location)
-        if not known and is_plain_folder(location):
-            raise InputError(f"{location} is a plain folder, which patchspark never changes")
-        if not known:
-            raise InputError(f"there is no corpus at {location}: make one with `patchspark ingest`")
-        if version is None or version == known[-1]:
-            return cls._at(location, known, Index(location))
-        if version not in known:
-            raise InputError(f"{location} has no version {version}: its latest is {known[-1]}")
-        corpus = cls._at(location, known[: known.index(version) + 1], Index(location))
-        if gone := corpus.files.difference(location.names()):
+        log = LogListing.of(location)
+        if log.latest < 0:
+            require_traces(location)
+            raise damaged(location / LOG_FOLDER, "missing")
+        if version is None or version == log.latest:
+            return cls._at(location, log, log.latest, SegmentStore(location))
+        if version > log.latest:
+            raise InputError(f"{location} has no version {version}: its latest is {log.latest}")
+        gone = f"version {version} of {location} can no longer be read, because"
+        try:
+            corpus = cls._at(location, log, version, SegmentStore(location))
+        except DamagedCorpusError:
+            raise InputError(f"{gone} its log or index has gone: use a later version") from None
+        if missing := corpus.missing_files():
             raise InputError(
-                f"version {version} of {location} can no longer be read, because `remove` or"
-                f" `compact` has deleted its file {min(gone)}: use a later version"
+                f"{gone} `remove` or `compact` has deleted its file {min(missing)}:"
+                " use a later version"
             )
         return corpus
 
     @classmethod
-    def _at(cls, location: Location, known: list[int], index: Index) -> "Snapshot":
-        for version in reversed(known):
-            if manifest := read_commit(location, version).manifest:
-                return cls(location, known[-1], manifest, index, version == known[-1])
-        return cls(location, known[-1], Manifest(), index, is_indexed=False)
+    def _at(
+        cls, location: Location, log: LogListing, version: int, index: SegmentStore
+    ) -> "Snapshot":
+        state = replay(location, log, version)
+        check_readable(location, state)
+        manifest, unstored = read_manifest(location, state, log), IndexRows()
+        if manifest is None:
+            manifest, unstored = Manifest(highest_epoch(location.names())), salvage(location)
+        removals = read_removals(location, manifest.removals)
+        corpus = cls(location, state, manifest, index, removals, unstored)
+        if removals.edition or (manifest.format > 1 and not len(unstored.catalog)):
+            return corpus
+        return replace(corpus, removals=Removals(0, removals_of(corpus.noted_as_removed())))
 
     def latest(self) -> "Snapshot":
-        return self._at(self.location, versions(self.location), self.index)
+        log = LogListing.of(self.location)
+        return self._at(self.location, log, log.latest, self.index)
+
+    def without(self, names: Collection[str]) -> "Snapshot":
+        """As it would be without these data files."""
+        if not names:
+            return self
+        files = {name: added for name, added in self.state.files.items() if name not in names}
+        return replace(self, state=replace(self.state, files=files))
 
     def history(self, count: int) -> list[Commit]:
         """The last commits up to this version, newest first."""
-        earlier = [version for version in versions(self.location) if version <= self.version]
-        return [read_commit(self.location, version) for version in earlier[::-1][:count]]
+        earlier = [
+            number for number in LogListing.of(self.location).commits if number <= self.version
+        ]
+        return [read_commit(self.location, number) for number in earlier[::-1][:count]]
+
+    @property
+    def version(self) -> int:
+        return self.state.version
+
+    @cached_property
+    def files(self) -> frozenset[str]:
+        return frozenset(self.state.files)
+
+    def missing_files(self) -> list[str]:
+        unlisted = self.files.difference(self.location.names())
+        return sorted(name for name in unlisted if not (self.location / name).exists())
 
     @cached_property
     def catalog(self) -> pa.Table:
         """The stored images in id order: every column but the bytes, and where those are."""
-        return _stored(self._catalog_rows())
-
-    @cached_property
-    def files(self) -> frozenset[str]:
-        return frozenset(self.standing()["file"].unique().drop_null().to_pylist())
-
-    @cached_property
-    def unindexed(self) -> pa.Table:
-        """Catalog rows for what other tools have done since our last commit."""
-        if self.is_indexed:
-            return no_rows(CATALOG)
-        from patchspark.corpus.foreign import catalog_updates
-
-        stored = _stored(self.index.read(self.manifest.catalog, CATALOG))
-        return catalog_updates(self.location, self.version, stored)
-
-    def names(self) -> pa.Table:
-        return self.index.read(self.manifest.names, NAMES)
-
-    def standing(self, ids: pa.Array | pa.ChunkedArray | None = None) -> pa.Table:
-        """`image_id`, `file` and `removed` of the images, stored or not, that were ever added."""
-        rows = self._catalog_rows().select(["image_id", "file", "removed"])
-        if ids is not None:
-            rows = rows.filter(pc.is_in(rows["image_id"], ids))
-        return take_rows(rows, last_row_of_each_id(rows["image_id"]))
-
-    def rows(self, ids: Collection[str] | pa.Array) -> pa.Table:
-        """The catalog's rows for those of the ids that are stored."""
-        return self.catalog.filter(pc.is_in(self.catalog["image_id"], pa.array(ids, pa.string())))
-
-    def ids_named(self, globs: Sequence[str]) -> pa.ChunkedArray:
-        """The ids, stored or not, that have a name that matches."""
-        names = image_names(
-            self._catalog_rows().drop_columns([]).filter(pc.field("file").is_valid()), self.names()
-        )
-        return names["image_id"].filter(matches(names, globs[0]))
+        images = take_rows(self._images, first_row_of_each_id(self._images["image_id"]))
+        return self.renamed(images)
 
     @cached_property
     def image_names(self) -> pa.Table:
-        return image_names(self.catalog, self.names())
+        """See `names.image_names`."""
+        return self.names_of(self._images)
 
-    failures = ()
+    @cached_property
+    def data_rows(self) -> pa.Table:
+        """Every row that a Delta reader sees, be it a second copy, removed, or no image."""
+        return distinct(self._live_rows, "file", "row_group", "row")
 
-    def _catalog_rows(self) -> pa.Table:
-        return pa.concat_tables([self.index.read(self.manifest.catalog, CATALOG), self.unindexed])
+    @cached_property
+    def known_rows(self) -> pa.Table:
+        """The catalog's rows for every image that is, or once was, in a data file."""
+        rows = pa.concat_tables([self.indexed, self.unindexed])
+        return rows.filter(pc.and_(rows["file"].is_valid(), rows["image_id"].is_valid()))
 
+    @cached_property
+    def indexed(self) -> pa.Table:
+        stored = self.index.read(self.manifest.catalog, CATALOG)
+        return pa.concat_tables([self.unstored.catalog, stored])
 
-def _stored(rows: pa.Table) -> pa.Table:
-    latest = take_rows(rows, last_row_of_each_id(rows["image_id"]))
-    return latest.filter(latest["file"].is_valid()) if latest["file"].null_count else latest
+    @cached_property
+    def unindexed(self) -> pa.Table:
+        """Catalog rows for the files that other tools have added since our last commit."""
+        if not (new := self.files.difference(self.indexed["file"].unique().to_pylist())):
+            return no_rows(CATALOG)
+        from patchspark.corpus.describe import describe_files, with_paths
+
+        return with_paths(describe_files(self.location, sorted(new)), self.indexed, self.names())
+
+    def names(self) -> pa.Table:
+        """What became of each file or URL that was tried, oldest first."""
+        return pa.concat_tables([self.unstored.names, self.index.read(self.manifest.names, NAMES)])
+
+    def names_of(self, rows: pa.Table) -> pa.Table:
+        """The names of these images, but those that were removed while the image had another."""
+        names = image_names(rows, self.names())
+        is_removed = self.removals.names_among(names["image_id"], names["name"])
+        if not is_removed.any():
+            return names
+        has_another = pc.is_in(names["image_id"], names["image_id"].filter(~is_removed))
+        return names.filter(~(is_removed & has_another.to_numpy()))
+
+    def renamed(self, rows: pa.Table) -> pa.Table:
+        """The rows, with another of its image's names for each `source` that was removed."""
+        is_stale = self.removals.names_among(rows["image_id"], rows["source"])
+        if not is_stale.any():
+            return rows
+        parts = [rows.filter(~is_stale), called(rows.filter(is_stale), self.image_names)]
+        return take_rows(pa.concat_tables(parts), np.argsort(np.argsort(is_stale, kind="stable")))
+
+    def stored_ids(self) -> pa.ChunkedArray:
+        """In no order, and perhaps with repeats: quicker to get than the catalog."""
+        return self._images["image_id"]
+
+    def rows(self, ids: Collection[str] | pa.Array | pa.ChunkedArray) -> pa.Table:
+        """The catalog's rows for those of the ids that are stored."""
+        return self.catalog.filter(pc.is_in(self.catalog["image_id"], pa.array(ids, pa.string())))
+
+    def noted_as_removed(self) -> pa.ChunkedArray:
+        """The catalog's own record of removals, which was the only one in format 1."""
+        ids = self.indexed["image_id"].filter(self.indexed["removed"])
+        ids = ids.filter(pc.invert(pc.is_in(ids, self._in_files(self.indexed)["image_id"])))
+        return ids.take(integers(last_row_of_each_id(ids)))
+
+    @cached_property
+    def _live_rows(self) -> pa.Table:
+        return pa.concat_tables([self._in_files(self.indexed), self.unindexed])
+
+    @cached_property
+    def _images(self) -> pa.Table:
+        rows = self._live_rows
+        if len(self.removals.ids) or rows["image_id"].null_count:
+            is_removed = pc.is_in(rows["image_id"], self.removals.ids)
+            rows = rows.filter(pc.and_not(rows["image_id"].is_valid(), is_removed))
+        return rows
+
+    def _in_files(self, rows: pa.Table) -> pa.Table:
+        is_live = pc.is_in(rows["file"], text_column(list(self.files)))
+        return rows if pc.all(is_live).as_py() else rows.filter(is_live)
 
 
 def is_plain_folder(location: Location) -> bool:
-    return location.is_folder() and not (location / "_delta_log").exists()
+    return location.is_folder() and not _has_traces(location)
+
+
+def require_traces(location: Location) -> None:
+    """Refuse a place where no corpus has ever held an image."""
+    if is_plain_folder(location) and location.names():
+        raise InputError(
+            f"{location} is a plain folder, which patchspark only reads: to make a corpus of it,"
+            " use `patchspark ingest`"
+        )
+    if not has_stored(location):
+        raise InputError(f"there is no corpus at {location}: make one with `patchspark ingest`")
+
+
+def has_stored(location: Location) -> bool:
+    """Whether our data files are there, whatever has become of the log."""
+    return any(map(Author.of, location.names()))
+
+
+def _has_traces(location: Location) -> bool:
+    return (location / LOG_FOLDER).is_folder() or has_stored(location)

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -23,10 +24,35 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+class Opened(os.PathLike[str]):
+    """A corpus's location that remembers its index, for as long as the corpus stays the same."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self._last: Snapshot | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.location)
+
+    def __str__(self) -> str:
+        return str(self.location)
+
+    def __reduce__(self) -> tuple:
+        return Opened, (self.location,)
+
+    def snapshot(self) -> Snapshot:
+        last, now = self._last, Snapshot.open(self.location)
+        if last is None or last.state != now.state or last.removals.edition != now.removals.edition:
+            self._last = last = now
+        return last
+
+
 def open_corpus(uri: PathLike, version: int | None = None) -> "Snapshot | PlainFolder":
     """For reading."""
     location = Location.of(uri)
     if not is_plain_folder(location):
+        if isinstance(uri, Opened) and version is None:
+            return uri.snapshot()
         return Snapshot.open(location, version)
     if version is not None:
         raise InputError(f"{location} is a plain folder, with no versions: drop --corpus-version")
@@ -74,7 +100,8 @@ def select_from(
             f" whose names look like {corpus.catalog['source'][0]}"
         )
     names = functools.partial(_selected_names, corpus, included)
-    selection = Selection(corpus.location, corpus.version, catalog, names, corpus.failures)
+    failures = () if isinstance(corpus, Snapshot) else corpus.failures
+    selection = Selection(corpus.location, corpus.version, catalog, names, failures)
     if subset.images is not None:
         selection = selection.take(selection.shuffled(subset.seed)[: subset.images])
     return selection

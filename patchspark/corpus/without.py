@@ -24,7 +24,8 @@ def without_copies(selection: Selection, names: pa.Table, result: Location) -> p
     if run["verb"] != "dedup":
         raise InputError(f"{result} is a result of `{run['verb']}`: --without takes one of `dedup`")
     stored = pq.ParquetFile(pa.BufferReader(read_checked(result, _GROUPS_FILE)))
-    rows = stored.read(["group", "image_id", "source", "keep"]).to_pylist()
+    rows = stored.read(["group", "image_id", "source", "keep", "collection"]).to_pylist()
+    rows = [row for row in rows if row["collection"] == "corpus"]
     described = selection.catalog
     images = {
         image["image_id"]: (image["width"] * image["height"], image["bytes"])

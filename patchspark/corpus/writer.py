@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from patchspark.corpus.columns import no_rows, take_rows
-from patchspark.corpus.files import Author, DataFile
-from patchspark.corpus.reader import read_contents, storage_order
+from patchspark.corpus.files import Author, DataFile, marker_of
+from patchspark.corpus.reader import open_data_file, read_contents, storage_order
 from patchspark.corpus.runs import runs_within
 from patchspark.corpus.schema import CATALOG, DATA
 from patchspark.errors import PatchsparkError
@@ -49,7 +49,7 @@ def write_images(corpus: Location, author: Author, images: Iterable[NewImage]) -
     try:
         with naming_write_failure(corpus):
             for first in groups:
-                parts.append(_write_file(corpus / author.new_file_name(), chain([first], groups)))
+                parts.append(_write_file(corpus / author.new_file_name(), first, groups))
     except BaseException:
         Written.join(parts).discard(corpus)
         raise
@@ -64,12 +64,26 @@ class Rewrite:
     author: Author
 
     def __call__(self, entries: pa.Table, advance: Advance) -> Written:
+        columns, ordered = self._columns(entries), take_rows(entries, storage_order(entries))
+
         def images() -> Iterator[NewImage]:
-            for image in read_contents(self.corpus, take_rows(entries, storage_order(entries))):
+            for image in read_contents(self.corpus, ordered, columns):
                 yield image
                 advance(len(image[1]) / 1e6)
 
         return write_images(self.corpus, self.author, images())
+
+    def _columns(self, entries: pa.Table) -> pa.Schema | None:
+        """Ours and those that other writers added. None if the catalog tells all but the bytes."""
+        names, added = entries["file"].unique().to_pylist(), []
+        for name in names:
+            with open_data_file(self.corpus / name) as parquet:
+                theirs = (
+                    column for column in parquet.schema_arrow if column.name not in DATA.names
+                )
+                added.append(pa.schema(column.with_nullable(True) for column in theirs))
+        columns = pa.unify_schemas([DATA, *added], promote_options="permissive")
+        return None if columns == DATA and not entries["image_id"].null_count else columns
 
 
 @contextmanager
@@ -81,25 +95,37 @@ def naming_write_failure(folder: Location) -> Iterator[None]:
         raise PatchsparkError(f"cannot write to {folder}: {error.strerror or error}") from error
 
 
-def _write_file(file: Location, groups: Iterator[list[NewImage]]) -> Written:
+def _write_file(file: Location, first: list[NewImage], rest: Iterator[list[NewImage]]) -> Written:
     """Take row groups until the file is full."""
-    catalog = []
+    catalog, marker = [], file.parent / marker_of(file.name)
+    columns = first[0][0]["stored"].schema if "stored" in first[0][0] else DATA
     # Images are compressed already, and statistics would copy them into the footer.
     plain = {"compression": "none", "use_dictionary": False, "write_statistics": ["image_id"]}
-    with file.create_durably() as stream:
-        sink = pa.PythonFile(stream, "w")
-        with pq.ParquetWriter(sink, DATA, **plain) as parquet:
-            for number, group in enumerate(groups):
-                rows = [
-                    entry | {"file": file.name, "row_group": number, "row": row, "removed": False}
-                    for row, (entry, _) in enumerate(group)
-                ]
-                catalog.append(pa.Table.from_pylist(rows, CATALOG))
-                contents = pa.array([content for _, content in group], pa.binary())
-                data = catalog[-1].append_column("content", contents).select(DATA.names)
-                parquet.write_table(data.cast(DATA))
-                if sink.tell() >= FILE_BYTES:
-                    break
-        size = sink.tell()
+    try:
+        with marker.create_durably():
+            pass
+        with file.create_durably() as stream:
+            sink = pa.PythonFile(stream, "w")
+            with pq.ParquetWriter(sink, columns, **plain) as parquet:
+                for number, group in enumerate(chain([first], rest)):
+                    place = {"file": file.name, "row_group": number, "removed": False}
+                    rows = [entry | place | {"row": row} for row, (entry, _) in enumerate(group)]
+                    catalog.append(pa.Table.from_pylist(rows, CATALOG))
+                    parquet.write_table(_data(catalog[-1], group).cast(columns))
+                    if sink.tell() >= FILE_BYTES:
+                        break
+            size = sink.tell()
+    finally:
+        marker.remove()
     table = pa.concat_tables(catalog).combine_chunks()
     return Written([DataFile(file.name, size, len(table))], table)
+
+
+def _data(catalog: pa.Table, group: list[NewImage]) -> pa.Table:
+    if "stored" not in group[0][0]:
+        contents = pa.array([content for _, content in group], pa.binary())
+        return catalog.append_column("content", contents).select(DATA.names)
+    rows = pa.concat_tables(entry["stored"] for entry, _ in group).combine_chunks()
+    for name in ("source", "metadata"):  # These change when an image loses its first name.
+        rows = rows.set_column(DATA.get_field_index(name), name, catalog[name])
+    return rows

@@ -19,5 +19,6 @@ def contact_sheet(
     summary: Mapping[str, Any], shown: pa.Table, thumbnails: Mapping[int, str]
 ) -> bytes:
     """`shown` holds rows of the catalog, and `thumbnails` a picture for each by its number."""
-    images = [row | {"picture": thumbnails[n]} for n, row in enumerate(shown.to_pylist())]
+    rows = shown.to_pylist()
+    images = [rows[number] | {"picture": picture} for number, picture in thumbnails.items()]
     return render("info.html", summary=summary, images=sorted(images, key=lambda i: i["source"]))

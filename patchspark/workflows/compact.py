@@ -5,11 +5,14 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from patchspark.corpus.cleanup import sweep_abandoned
+from patchspark.corpus.cleanup import tidy
+from patchspark.corpus.commit import Run
+from patchspark.corpus.erase import erase
+from patchspark.corpus.protocol import Effect, check_writable
 from patchspark.corpus.replace import Replacement, replace_files, rows_by_file
 from patchspark.corpus.runs import runs_within
 from patchspark.corpus.scrub import Scrub
-from patchspark.corpus.table import Snapshot
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.corpus.writer import FILE_BYTES
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
@@ -24,14 +27,18 @@ def compact(*, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike 
 
     Versions that used the merged files can no longer be read. Damage stops the run before anything
     changes, unless `drop_damaged` takes those images out, so that an ingest can add them again.
+
+    >>> result = patchspark.compact(corpus="corpus")
     """
     stored = Snapshot.open(corpus)
+    check_writable(stored.location, stored.state, Effect.NONE)
+    stored.names()  # Reading the index checks it.
     files_before = len(stored.files)
     with start_engine(engine, stored.location) as running:
-        stored, damaged = _check(running, sweep_abandoned(stored), drop_damaged)
-        if len(damaged):
-            stored = _drop(running, stored, damaged["image_id"].to_pylist())
-        stored = _merge(running, stored)
+        quietly = partial(running.map, advance=lambda amount: None)
+        stored, damaged = _check(running, stored, drop_damaged)
+        stored = erase(_drop(stored, damaged, quietly), quietly)
+        stored = tidy(_merge(running, stored), thorough=True)
     summary = {
         "images": len(stored.catalog),
         "files_before": files_before,
@@ -43,29 +50,27 @@ def compact(*, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike 
 
 
 def _check(engine: Engine, corpus: Snapshot, carry_on: bool) -> tuple[Snapshot, pa.Table]:
-    """The version that was checked, and its damaged images. A file that a rival drops is not."""
+    """The version that was checked, and its damaged rows. A file that a rival drops is not."""
     while True:
-        parts = rows_by_file(corpus.catalog, _groups(_file_sizes(corpus), FILE_BYTES // 4))
+        sizes = _file_sizes(corpus)
+        parts = rows_by_file(corpus.data_rows, _groups(sizes, FILE_BYTES // 4))
         try:
-            with track("Checking", corpus.catalog["bytes"].to_numpy().sum() / 1e6, "MB") as advance:
+            with track("Checking", sum(sizes.values()) / 1e6, "MB") as advance:
                 found = engine.map(Scrub(corpus.location, carry_on), parts, advance)
         except DamagedCorpusError:
             if corpus.files <= corpus.latest().files:
                 raise
         else:
-            damaged = [image_id for ids in found for image_id in ids]
-            if not damaged or corpus.files <= corpus.latest().files:
-                return corpus, corpus.rows(damaged)
+            damaged = pa.concat_tables([corpus.data_rows[:0], *found])
+            if not len(damaged) or corpus.files <= corpus.latest().files:
+                return corpus, damaged
         corpus = corpus.latest()
 
 
-def _drop(engine: Engine, corpus: Snapshot, damaged: list[str]) -> Snapshot:
-    run = partial(engine.map, advance=lambda amount: None)
-    while files := corpus.rows(damaged)["file"].unique().to_pylist():
-        replacement = Replacement("repair", [[name] for name in files], damaged)
-        if changed := replace_files(corpus, replacement, run):
-            return changed
-        corpus = corpus.latest()
+def _drop(corpus: Snapshot, damaged: pa.Table, run: Run) -> Snapshot:
+    while files := sorted(corpus.files.intersection(damaged["file"].to_pylist())):
+        replacement = Replacement("repair", Effect.DELETES, [[name] for name in files], damaged)
+        corpus = replace_files(corpus, replacement, run) or corpus.latest()
     return corpus
 
 
@@ -77,8 +82,8 @@ def _merge(engine: Engine, corpus: Snapshot) -> Snapshot:
     with track("Merging", total / 1e6, "MB") as advance:
         run = partial(engine.map, advance=advance)
         while groups:
-            wave = groups[: engine.workers]
-            corpus = replace_files(corpus, Replacement("compact", wave), run) or corpus.latest()
+            wave = Replacement("compact", Effect.NONE, groups[: engine.workers])
+            corpus = replace_files(corpus, wave, run) or corpus.latest()
             # What a rival has rewritten meanwhile is left for the next compaction.
             groups = [[name for name in group if name in corpus.files] for group in groups]
             groups = [group for group in groups if len(group) > 1]
@@ -86,8 +91,8 @@ def _merge(engine: Engine, corpus: Snapshot) -> Snapshot:
 
 
 def _file_sizes(corpus: Snapshot) -> dict[str, int]:
-    files = corpus.catalog["file"].combine_chunks().dictionary_encode()
-    sizes = np.bincount(files.indices.to_numpy(), corpus.catalog["bytes"].to_numpy())
+    files = corpus.data_rows["file"].combine_chunks().dictionary_encode()
+    sizes = np.bincount(files.indices.to_numpy(), corpus.data_rows["bytes"].to_numpy())
     return dict(zip(files.dictionary.to_pylist(), map(int, sizes), strict=True))
 
 

@@ -12,9 +12,9 @@ from patchspark.corpus.export_names import export_names
 from patchspark.corpus.reader import Partition
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import open_corpus, select_from
+from patchspark.corpus.without import without_copies
 from patchspark.corpus.writer import naming_write_failure
 from patchspark.engines.start import EngineLike, start_engine
-from patchspark.errors import InputError
 from patchspark.options.subset import Subset
 from patchspark.progress import Advance, track
 from patchspark.result import Result
@@ -49,7 +49,6 @@ def export(
     `manifest` adds a CSV file with each file's id, names and metadata. `without` is the output
     folder of a `dedup` run, whose copies are left out. A pattern that matches nothing is refused.
 
-    >>> import patchspark
     >>> result = patchspark.export(corpus="corpus", output="exported", manifest=True)
     """
     stored = open_corpus(corpus, subset.corpus_version)
@@ -57,8 +56,6 @@ def export(
     names, counts = selection.names("path", "metadata"), {}
     folder = _claim(output, overwrite, selection, stored.image_names)
     if without is not None:
-        from patchspark.corpus.without import without_copies
-
         kept = without_copies(selection, names, Location.of(without))
         names, counts = kept, {"dropped": len(names) - len(kept)}
     paths = export_names(names, [RUN_FILE, MANIFEST_FILE], colons=folder.folder.is_local)
@@ -95,10 +92,8 @@ def export(
 def _claim(output: PathLike, overwrite: bool, selection: Selection, names: pa.Table) -> Output:
     is_plain = selection.version is None
     originals = map(Location.of, names["name"].to_pylist()) if is_plain and overwrite else ()
-    folder = Output(output, overwrite=overwrite, inputs=originals)
-    if not is_plain and f"{folder.folder.real()}/".startswith(f"{selection.corpus.real()}/"):
-        raise InputError(f"{folder.folder} is inside the corpus: name another output folder")
-    return folder
+    stored = None if is_plain else selection.corpus
+    return Output(output, overwrite=overwrite, inputs=originals, corpus=stored)
 
 
 def _write_files(part: tuple[Partition, Sequence[Sequence[Location]]], advance: Advance) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,9 +15,9 @@ from patchspark.corpus.reader import pixel_counts
 from patchspark.corpus.schema import CATALOG
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import Snapshot, open_corpus, select_from
-from patchspark.engines.start import EngineLike, start_engine
+from patchspark.engines.start import EngineLike
 from patchspark.options.subset import Subset
-from patchspark.scan.fold import map_corpus
+from patchspark.result import Result
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import Output
 
@@ -25,8 +26,7 @@ _SHEET_IMAGES = 96
 
 
 @dataclass(frozen=True)
-class CorpusInfo:
-    summary: dict[str, Any]
+class CorpusInfo(Result):
     catalog: pa.Table
     """A row for each image, in id order, with every column but its bytes."""
 
@@ -42,6 +42,9 @@ def info(
     """Totals and history, from the index alone.
 
     With `output`, also write a contact sheet there; only its images are read.
+
+    >>> patchspark.info(corpus="corpus").summary["images"]
+    6
     """
     stored = open_corpus(corpus, subset.corpus_version)
     if output or len(stored.catalog):
@@ -49,7 +52,7 @@ def info(
     else:
         selection = Selection(stored.location, stored.version, stored.catalog)
     history = stored.history(_HISTORY_LENGTH) if isinstance(stored, Snapshot) else []
-    files = selection.catalog["file"] if history else selection.names()["name"]
+    files = selection.catalog["file"] if stored.version is not None else selection.names()["name"]
     catalog = selection.catalog
     formats = pc.value_counts(catalog["format"]).to_pylist()
     summary = {
@@ -64,25 +67,28 @@ def info(
         "failed": len(selection.failures),
         "failures": [{"source": name, "reason": reason} for name, reason in selection.failures],
     }
+    page = cache(partial(_sheet, summary, selection, subset.seed, engine))
     if output is not None:
-        from patchspark.reports.info import contact_sheet, thumbnail
-        from patchspark.reports.page import REPORT_FILE
-
         folder = Output(output, overwrite=overwrite)
-        shown = selection.take(selection.shuffled(subset.seed)[:_SHEET_IMAGES])
-        with start_engine(engine, stored.location) as running:
-            pictures = map_corpus(running, thumbnail, shown, "Drawing")
-        summary["report"] = str(folder.folder / REPORT_FILE)
-        folder.file(REPORT_FILE).write_bytes(contact_sheet(summary, shown.catalog, pictures))
+        folder.add_report(summary, page)
         folder.finish("info", {**selection.provenance, "summary": summary})
-    return CorpusInfo(summary, catalog.select(CATALOG.names))
+    return CorpusInfo(summary, catalog.select(CATALOG.names), page=page if len(catalog) else None)
+
+
+def _sheet(summary: dict[str, Any], selection: Selection, seed: int, engine: EngineLike) -> bytes:
+    from patchspark.reports.info import contact_sheet, thumbnail
+    from patchspark.scan.runner import start_runner
+
+    shown = selection.take(selection.shuffled(seed)[:_SHEET_IMAGES])
+    with start_runner(engine, selection.corpus) as runner:
+        return contact_sheet(summary, shown.catalog, runner.map(thumbnail, shown, "Drawing"))
 
 
 def _describe(commit: Commit) -> dict[str, Any]:
-    time = datetime.fromtimestamp(commit.milliseconds // 1000, UTC)
+    time = datetime.fromtimestamp(commit.info.get("timestamp", 0) // 1000, UTC)
     return {
         "version": commit.version,
         "time": time.isoformat(),
-        "operation": commit.operation,
-        "counts": commit.manifest.counts if commit.manifest else {},
+        "operation": commit.ours.get("operation") or commit.info.get("operation", "unknown"),
+        "counts": commit.ours.get("counts", {}),
     }

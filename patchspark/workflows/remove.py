@@ -1,35 +1,40 @@
 """Takes images out of a corpus, and their bytes off the disk."""
 
 import logging
-import re
-from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.cleanup import sweep, sweep_foreign
-from patchspark.corpus.globs import matches
-from patchspark.corpus.replace import Replacement, replace_files
-from patchspark.corpus.table import Snapshot
+from patchspark.corpus import erase
+from patchspark.corpus.cleanup import tidy
+from patchspark.corpus.columns import last_row_of_each_id, take_rows
+from patchspark.corpus.doomed import Doomed, doomed_by_id, doomed_by_name
+from patchspark.corpus.protocol import Effect, check_writable
+from patchspark.corpus.reader import read_contents, storage_order
+from patchspark.corpus.removals import change_removals, known_picture, name_digest
+from patchspark.corpus.replace import rows_by_file
+from patchspark.corpus.schema import REMOVALS
+from patchspark.corpus.snapshot import Snapshot
+from patchspark.corpus.strays import find_strays
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
-from patchspark.errors import InputError
-from patchspark.progress import track
-from patchspark.storage.location import PathLike
+from patchspark.errors import DamagedCorpusError, InputError
+from patchspark.progress import Advance, some_names, track
+from patchspark.result import Result
+from patchspark.storage.location import Location, PathLike
 
 logger = logging.getLogger(__name__)
 
-_ID = re.compile(r"[0-9a-f]{8,64}")
 _EXAMPLES = 20
 
 
 @dataclass(frozen=True)
-class RemoveResult:
-    summary: dict[str, Any]
+class RemoveResult(Result):
     image_ids: list[str]
 
 
@@ -38,89 +43,111 @@ def remove(
     corpus: PathLike,
     ids: str | Sequence[str] = (),
     source: str | Sequence[str] = (),
+    shared: Literal["remove", "keep"] | None = None,
+    purge: bool = False,
     dry_run: bool = False,
+    confirm: Callable[[RemoveResult], bool] | None = None,
     engine: EngineLike = None,
 ) -> RemoveResult:
     """Remove the images with these ids (or prefixes of them), or with a name that matches `source`.
 
+    An image that also has a name outside `source` stops the run, unless `shared` says to "remove"
+    it under all its names or to "keep" it under the others. `purge` erases the names and metadata
+    of all that was ever removed, and may be given alone. `confirm` is shown what would go, and if
+    it answers no, nothing does.
+
     This cannot be undone: earlier versions that held the images can no longer be read, and a later
     ingest passes them over unless it has `readd_removed`.
+
+    >>> preview = patchspark.remove(corpus="corpus", source="*", dry_run=True)
     """
     prefixes, globs = ([given] if isinstance(given, str) else given for given in (ids, source))
-    if bool(prefixes) == bool(globs):
+    if (prefixes and globs) or not (prefixes or globs or purge):
         raise InputError("say what to remove with either --id or --source")
+    if shared not in (None, "remove", "keep"):
+        raise InputError(f"--shared must be remove or keep, not {shared!r}")
     stored = Snapshot.open(corpus)
-    wanted = _ids_starting(stored, prefixes) if prefixes else _ids_named(stored, globs)
-    doomed = stored.rows(wanted)
-    if not dry_run:
-        if len(doomed):
-            with start_engine(engine, stored.location) as running:
-                stored = _take_out(running, stored, wanted)
-        # This also finishes a removal that was killed between its commit and its deleting.
-        sweep(stored)
-        if left := sweep_foreign(stored):
-            logger.warning(
-                f"Files that another Delta writer has not committed: {left:,}. If it has stopped,"
-                " run its VACUUM, since they may hold removed images."
-            )
+    doomed = doomed_by_name(stored, globs, shared) if globs else doomed_by_id(stored, prefixes)
+    effect = Effect.DELETES if len(doomed.ids) or len(doomed.names) else Effect.NONE
+    check_writable(
+        stored.location, stored.state, effect | Effect.ADDS if len(doomed.names) else effect
+    )
+    preview = _preview(stored, doomed)
+    if dry_run or (confirm and effect and not confirm(preview)):
+        return preview
+    if effect or len(erase.unerased(stored)):
+        with start_engine(engine, stored.location) as running:
+            stored = _erase(running, _record(running, stored, doomed))
+    stored = tidy(erase.purge(stored) if purge else stored, thorough=True)
+    _warn_of_copies(stored)
+    done = {"dry_run": False, "purged": purge, "version": stored.version}
+    return replace(preview, summary=preview.summary | done)
+
+
+def _preview(corpus: Snapshot, doomed: Doomed) -> RemoveResult:
+    rows, names = corpus.rows(doomed.ids), corpus.image_names
+    leaving = names["name"].filter(pc.is_in(names["image_id"], doomed.ids))
     summary = {
-        "removed": len(doomed),
-        "bytes": int(doomed["bytes"].to_numpy().sum()),
-        "sources": sorted(doomed["source"].to_pylist())[:_EXAMPLES],
-        "dry_run": dry_run,
-        "version": stored.version,
+        "removed": len(rows),
+        "bytes": int(rows["bytes"].to_numpy().sum()),
+        "names": len(leaving),
+        "sources": sorted(leaving.to_pylist())[:_EXAMPLES],
+        "unnamed": len(doomed.names),
+        "unnamed_sources": sorted(doomed.names["name"].to_pylist())[:_EXAMPLES],
+        "dry_run": True,
+        "purged": False,
+        "version": corpus.version,
     }
-    return RemoveResult(summary, doomed["image_id"].to_pylist())
+    return RemoveResult(summary, rows["image_id"].to_pylist())
 
 
-def _take_out(engine: Engine, corpus: Snapshot, wanted: pa.Array) -> Snapshot:
-    while len(doomed := corpus.rows(wanted)):
-        files = doomed["file"].unique()
-        sizes = corpus.catalog["bytes"].filter(pc.is_in(corpus.catalog["file"], files))
-        groups = [[name] for name in files.to_pylist()]
-        replacement = Replacement("remove", groups, doomed["image_id"].to_pylist(), for_good=True)
-        with track("Rewriting", pc.sum(sizes).as_py() / 1e6, "MB") as advance:
-            if changed := replace_files(corpus, replacement, partial(engine.map, advance=advance)):
-                return changed
-        corpus = corpus.latest()
-    return corpus
+def _record(engine: Engine, corpus: Snapshot, doomed: Doomed) -> Snapshot:
+    """From here on the images are gone, even if the run is killed before it has erased them."""
+    known = pa.concat_tables([corpus.known_rows, corpus.rows(doomed.ids)])
+    known = known.filter(pc.is_in(known["image_id"], doomed.ids))
+    known = take_rows(known, last_row_of_each_id(known["image_id"]))
+    parts = rows_by_file(known, [[name] for name in known["file"].unique().to_pylist()])
+    with track("Reading", len(known), "images") as advance:
+        found = engine.map(partial(_identify, corpus.location), parts, advance) if parts else []
+    pictures = {image_id: picture for part in found for image_id, picture in part.items()}
+    rows = [
+        row | {"picture": pictures.get(row["image_id"]), "pixels": row["width"] * row["height"]}
+        for row in known.select(["image_id", "width", "height"]).to_pylist()
+    ]
+    rows += [
+        row | {"name": name_digest(row["image_id"], row["name"])}
+        for row in doomed.names.select(["image_id", "name"]).to_pylist()
+    ]
+    table = pa.Table.from_pylist(rows, REMOVALS)
+    change_removals(corpus.location, corpus.removals, lambda current: current.adding(table))
+    return corpus.latest()
 
 
-def _ids_named(corpus: Snapshot, globs: Sequence[str]) -> pa.Array:
-    found = []
-    for glob in globs:
-        if not len(ids := corpus.ids_named([glob])):
-            raise InputError(f"no image of {corpus.location} has a name that matches {glob}")
-        _refuse_a_slip(corpus, glob, ids)
-        found += ids.chunks
-    return pa.concat_arrays(found)
+def _identify(corpus: Location, entries: pa.Table, advance: Advance) -> dict[str, str | None]:
+    pictures = {}
+    with suppress(DamagedCorpusError):  # A damaged image can be removed too.
+        for entry, content in read_contents(corpus, take_rows(entries, storage_order(entries))):
+            pictures[entry["image_id"]] = known_picture(content)
+            advance(1)
+    return pictures
 
 
-def _refuse_a_slip(corpus: Snapshot, glob: str, ids: pa.ChunkedArray) -> None:
-    """`*cat*` matches every photo below /vacation, which is surely not what was meant."""
-    if "/" in glob:
-        return
-    sources = corpus.rows(ids.combine_chunks())["source"]
-    if len(sources) < max(2, len(corpus.catalog)):
-        return
-    files = pc.replace_substring_regex(sources, "^.*/", "/")
-    if not pc.all(matches(pa.table({"seen": files}), glob)).as_py():
-        raise InputError(
-            f"{glob} matches every image, through the name of a folder: use '*/FOLDER/*' or '*'"
-            " if that is meant, or else a narrower pattern"
+def _erase(engine: Engine, corpus: Snapshot) -> Snapshot:
+    (rows,) = rows_by_file(corpus.data_rows, [erase.unerased(corpus)["file"].unique().to_pylist()])
+    with track("Rewriting", rows["bytes"].to_numpy().sum() / 1e6, "MB") as advance:
+        return erase.erase(corpus, partial(engine.map, advance=advance))
+
+
+def _warn_of_copies(corpus: Snapshot) -> None:
+    places = [
+        stray.name
+        for stray in find_strays(corpus)
+        if (stray.rows is None and not stray.is_torn())
+        or (stray.rows and len(stray.kept_rows()) < len(stray.rows))
+    ]
+    places += ["_change_data"] if (corpus.location / "_change_data").names() else []
+    if places:
+        logger.warning(
+            f"Removed images may remain in {some_names(places)}, which cannot be read or may be"
+            " another writer's: run that writer's VACUUM, or `patchspark repair --discard`."
         )
-
-
-def _ids_starting(corpus: Snapshot, prefixes: Sequence[str]) -> pa.Array:
-    known = corpus.standing()["image_id"]
-    found = []
-    for prefix in (given.strip().lower() for given in prefixes):
-        if not _ID.fullmatch(prefix):
-            raise InputError(f"{prefix!r} is not an image id: give 8 to 64 of its hex digits")
-        start, end = (bisect_left(known, edge, key=str) for edge in (prefix, prefix + "g"))
-        if start == end:
-            raise InputError(f"no image of {corpus.location} has the id {prefix}")
-        if end - start > 1:
-            raise InputError(f"{end - start} ids start with {prefix}: give more digits")
-        found.append(known[start].as_py())
-    return pa.array(found, pa.string())

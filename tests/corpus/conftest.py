@@ -1,5 +1,6 @@
 import pytest
 
+from tests.corpus.stock import ingest, photos
 from tests.services.web import running_site
 
 
@@ -26,3 +27,11 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setattr("patchspark.corpus.folder_cache._user_cache", lambda: str(folder))
     return folder
+
+
+@pytest.fixture
+def stocked(tmp_path, corpus):
+    """Photos 0 to 3 in version 1, and 4 to 7 in version 2."""
+    ingest(photos(tmp_path / "first", range(4)), corpus)
+    ingest(photos(tmp_path / "second", range(4, 8)), corpus)
+    return corpus

@@ -3,9 +3,11 @@
 import hashlib
 import io
 import json
+import shutil
 import tarfile
 import zipfile
 from functools import cache
+from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,6 +15,9 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 import patchspark
+from patchspark.corpus.reader import read_contents
+from patchspark.corpus.schema import DATA
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.imaging.encode import encode
 from patchspark.storage.location import Location
 from patchspark.storage.walk import walk
@@ -98,3 +103,69 @@ def assert_holds_once(corpus, seeds):
     assert sorted(set(exported(corpus, f"{corpus}-export").values())) == expected
     on_disk = [file for file in Location.of(corpus).children() if not file.name.startswith("_")]
     assert on_disk == sorted(live_files(corpus))
+
+
+def file_holding(corpus, seed):
+    files = (Path(file.path) for file in live_files(corpus))
+    return next(file for file in files if jpeg(seed) in file.read_bytes())
+
+
+def flip_a_byte_of(corpus, seed):
+    file = file_holding(corpus, seed)
+    content = bytearray(file.read_bytes())
+    content[content.index(jpeg(seed)) + len(jpeg(seed)) - 9] ^= 1
+    file.write_bytes(content)
+    return file
+
+
+def on_disk(corpus):
+    """Every byte below the folder."""
+    return b"".join(found.location.read_bytes() for found in walk(Location.of(corpus)))
+
+
+def held(corpus):
+    """The seeds of the photos that patchspark reads, of those below 40."""
+    catalog = Snapshot.open(corpus).catalog
+    read = read_contents(Location.of(corpus), catalog)
+    seeds = {jpeg(seed): seed for seed in range(40)}
+    return sorted(seeds[content] for _, content in read)
+
+
+def remove(corpus, **keywords):
+    return patchspark.remove(corpus=corpus, engine=THREADS, **keywords).summary
+
+
+def repair(corpus, **keywords):
+    return patchspark.repair(corpus=corpus, engine=THREADS, **keywords).summary
+
+
+def compact(corpus, **keywords):
+    return patchspark.compact(corpus=corpus, engine=THREADS, **keywords).summary
+
+
+def foreign_rows(seeds, **more):
+    """Rows as another Delta writer would append them."""
+    described = {"format": "JPEG", "width": 32, "height": 24, "metadata": "{}"}
+    table = pa.Table.from_pylist(
+        [
+            {"image_id": id_of(jpeg(n)), "source": f"/theirs/{n}.jpg", "content": jpeg(n)}
+            | {"bytes": len(jpeg(n)), **described}
+            for n in seeds
+        ],
+        DATA,
+    )
+    for name, values in more.items():
+        table = table.append_column(name, [values])
+    return table
+
+
+def clean_up_log(corpus):
+    """As another writer does: a checkpoint of its own, and no commit before it."""
+    DeltaTable(corpus).alter.set_table_properties({"delta.logRetentionDuration": "interval 0 days"})
+    DeltaTable(corpus).create_checkpoint()
+    DeltaTable(corpus).cleanup_metadata()
+
+
+def put_back(backup, corpus, name="_delta_log"):
+    shutil.rmtree(corpus / name)
+    shutil.copytree(backup, corpus / name)

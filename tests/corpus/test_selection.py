@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from patchspark import InputError, Subset
 from patchspark.corpus.columns import last_row_of_each_id
 from patchspark.corpus.globs import matches
-from patchspark.corpus.index import Index
-from patchspark.corpus.table import select
+from patchspark.corpus.index import SegmentStore
+from patchspark.corpus.table import Opened, open_corpus, select
 from patchspark.storage.location import Location
 from tests.corpus.stock import ingest, photos
 
@@ -59,6 +59,14 @@ def test_filters_combine_and_an_empty_choice_is_refused(forty):
         ids(forty, include="*.png")
 
 
+def test_an_opened_corpus_is_read_again_only_after_a_change(tmp_path, corpus):
+    ingest(photos(tmp_path / "in", range(2)), corpus)
+    opened = Opened(Location.of(corpus))
+    assert open_corpus(opened) is open_corpus(opened)
+    ingest(photos(tmp_path / "in", range(3)), corpus)
+    assert (len(ids(opened)), len(ids(opened, corpus_version=1))) == (3, 2)
+
+
 def test_subsets_are_nested_seeded_and_independent_of_storage(forty, tmp_path, small_rounds):
     assert ids(forty) == sorted(ids(forty, images=99))
     assert set(ids(forty, images=5)) < set(ids(forty, images=20))
@@ -85,12 +93,14 @@ def test_the_last_row_of_an_id_counts_even_among_ids_that_start_alike(pairs):
 
 
 def test_the_index_stays_a_few_files_however_many_commits_it_has(tmp_path):
-    index, segments = Index(Location.of(tmp_path)), ()
+    index, segments = SegmentStore(Location.of(tmp_path)), ()
     for number in range(200):
         segments = index.append(segments, pa.table({"n": [number]}), "names")
         assert len(segments) <= 3 * math.log(200, 4)
     schema = pa.schema([("n", pa.int64())])
-    assert Index(Location.of(tmp_path)).read(segments, schema)["n"].to_pylist() == list(range(200))
+    assert SegmentStore(Location.of(tmp_path)).read(segments, schema)["n"].to_pylist() == list(
+        range(200)
+    )
     assert len(list(tmp_path.rglob("*.parquet"))) == 200
 
 

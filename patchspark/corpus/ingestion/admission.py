@@ -1,7 +1,8 @@
 """Commits one round, so that each image is stored once whatever other tasks and runs did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,11 @@ import pyarrow.compute as pc
 from patchspark.corpus.commit import Change, Run, commit
 from patchspark.corpus.files import Author
 from patchspark.corpus.ingestion.intake import Batch, Harvest, Outcome
+from patchspark.corpus.protocol import Effect
+from patchspark.corpus.removals import Removals, change_removals
 from patchspark.corpus.replace import rows_by_file
 from patchspark.corpus.schema import NAMES, Status
-from patchspark.corpus.table import Snapshot
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.corpus.writer import Rewrite, Written
 
 
@@ -35,12 +38,15 @@ def admit(
     written = Written.join(harvest.written for harvest in harvests)
     results = _results(batches, harvests)
     while corpus.manifest.epoch == author.epoch:
-        standing = corpus.standing(results["image_id"].drop_null())
-        taken = taken_ids(standing, readd_removed)
+        if readd_removed:
+            corpus = _lifting_removals(corpus, results)
+        taken = taken_ids(corpus, readd_removed)
+        taken = taken.filter(pc.is_in(taken, results["image_id"]))
         written = _without_repeats(written, taken, Rewrite(corpus.location, author), run)
-        judged = _with_verdicts(results, written.catalog, standing)
+        judged = _with_verdicts(results, written.catalog, taken, corpus.removals)
         change = Change(
             operation="ingest",
+            effect=Effect.ADDS,
             counts={"added": len(written.catalog)},
             added=written.files,
             catalog=written.catalog,
@@ -52,11 +58,16 @@ def admit(
     return None
 
 
-def taken_ids(standing: pa.Table, readd_removed: bool) -> pa.ChunkedArray:
+def taken_ids(corpus: Snapshot, readd_removed: bool) -> pa.ChunkedArray:
     """The ids that an ingest must not add."""
-    stored = standing["file"].is_valid()
-    taken = stored if readd_removed else pc.or_(stored, standing["removed"])
-    return standing["image_id"].filter(taken)
+    removed = [] if readd_removed else corpus.removals.ids.chunks
+    return pa.chunked_array(corpus.stored_ids().chunks + removed, pa.string())
+
+
+def _lifting_removals(corpus: Snapshot, results: pa.Table) -> Snapshot:
+    """Before the commit, or a compaction that followed it could erase the images again."""
+    lifting = partial(Removals.lifting, ids=results["image_id"], names=results["name"])
+    return replace(corpus, removals=change_removals(corpus.location, corpus.removals, lifting))
 
 
 def _results(batches: Sequence[Batch], harvests: Sequence[Harvest]) -> pa.Table:
@@ -89,26 +100,33 @@ def _without_repeats(
     return Written.join([sound, *rewritten])
 
 
-def _with_verdicts(results: pa.Table, added: pa.Table, standing: pa.Table) -> pa.Table:
+def _with_verdicts(
+    results: pa.Table, added: pa.Table, taken: pa.ChunkedArray, removals: Removals
+) -> pa.Table:
     sources = dict(zip(added["image_id"].to_pylist(), added["source"].to_pylist(), strict=True))
-    present = {*sources, *standing["image_id"].filter(standing["file"].is_valid()).to_pylist()}
+    present = {*sources, *taken.filter(pc.invert(pc.is_in(taken, removals.ids))).to_pylist()}
     verdicts = []
     columns = (results[name].to_pylist() for name in ("name", "status", "image_id"))
-    for name, status, image_id in zip(*columns, strict=True):
+    unnamed = removals.names_among(results["image_id"], results["name"])
+    for name, status, image_id, is_unnamed in zip(*columns, unnamed, strict=True):
         if status != Status.IMAGE:
             verdicts.append(status)
         elif sources.get(image_id) == name:
             verdicts.append("added")
             del sources[image_id]
         else:
-            verdicts.append("duplicates" if image_id in present else "removed")
+            verdicts.append("duplicates" if image_id in present and not is_unnamed else "removed")
     return results.append_column("verdict", pa.array(verdicts, pa.string()))
 
 
 def _new_names(results: pa.Table) -> pa.Table:
-    """A failure that is known already is no news, so a rerun need not make a new version."""
+    """A failure that is known already is no news, so a rerun need not make a new version.
+
+    What was removed leaves no record, which would undo a purge.
+    """
     fails_again = pc.and_(results["failed_before"], pc.equal(results["verdict"], "failed"))
     # The catalog holds an added image's metadata; here it is kept for the further names.
     metadata = pc.if_else(pc.equal(results["verdict"], "duplicates"), results["metadata"], None)
     names = results.drop_columns("metadata").append_column("metadata", metadata)
-    return names.select(NAMES.names).filter(pc.invert(fails_again)).cast(NAMES)
+    is_news = pc.and_not(pc.not_equal(results["verdict"], "removed"), fails_again)
+    return names.select(NAMES.names).filter(is_news).cast(NAMES)

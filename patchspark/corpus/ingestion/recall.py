@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from patchspark.corpus.columns import joined
 from patchspark.corpus.ingestion.intake import too_long
 from patchspark.corpus.schema import Status
-from patchspark.corpus.table import Snapshot
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.options.ingest import IngestOptions
 
 _SLICES = 16
@@ -42,7 +42,7 @@ def _recall(corpus: Snapshot, items: pa.Table, options: IngestOptions) -> tuple[
     names = names.filter(pc.is_in(names["name"], items["name"])) if len(names) else names
     newest_first = names.take(np.arange(len(names))[::-1])
     places = pc.index_in(_keys(items), _keys(newest_first)) if len(names) else None
-    last = newest_first.select(["status", "image_id", "reason", "path"]).take(
+    last = newest_first.select(["name", "status", "image_id", "reason", "path"]).take(
         pa.nulls(len(items), pa.int32()) if places is None else places
     )
     settled = _settled(corpus, last, options)
@@ -61,14 +61,13 @@ def _recall(corpus: Snapshot, items: pa.Table, options: IngestOptions) -> tuple[
 
 
 def _settled(corpus: Snapshot, last: pa.Table, options: IngestOptions) -> dict[str, np.ndarray]:
-    standing = corpus.standing(last["image_id"].drop_null())
-
-    def is_among(rows: pa.ChunkedArray) -> np.ndarray:
-        return pc.is_in(last["image_id"], standing["image_id"].filter(rows)).to_numpy()
-
+    ids, removals, stored = last["image_id"], corpus.removals, corpus.stored_ids()
+    is_stored = pc.is_in(ids, stored.filter(pc.is_in(stored, ids))).to_numpy()
+    is_removed = pc.is_in(ids, removals.ids).to_numpy()
+    is_unnamed = is_stored & removals.names_among(ids, last["name"])
     return {
-        "duplicates": is_among(standing["file"].is_valid()),
-        "removed": is_among(standing["removed"]) & (not options.readd_removed),
+        "duplicates": is_stored & ~is_unnamed,
+        "removed": (is_removed | is_unnamed) & (not options.readd_removed),
         "ignored": _equal(last["status"], Status.IGNORED),
         "filtered": _equal(last["reason"], too_long(options.longest_side or 0)),
     }

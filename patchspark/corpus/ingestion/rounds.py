@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.cleanup import sweep
 from patchspark.corpus.commit import Run
 from patchspark.corpus.files import Author
 from patchspark.corpus.ingestion.admission import Admitted, admit, taken_ids
 from patchspark.corpus.ingestion.intake import Batch, Intake, KnownIds
 from patchspark.corpus.ingestion.schedule import Schedule
 from patchspark.corpus.ingestion.tally import Tally
-from patchspark.corpus.table import Snapshot
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.errors import PatchsparkError
 from patchspark.options.ingest import IngestOptions
 
@@ -37,12 +36,11 @@ class Rounds:
                 self._record(admitted.results)
             else:
                 self._start_from(self._corpus.latest())
-                sweep(self._corpus)
         return self._corpus
 
     def _start_from(self, corpus: Snapshot) -> None:
         self._corpus = corpus
-        self._known = KnownIds(taken_ids(corpus.standing(), self._options.readd_removed))
+        self._known = KnownIds(taken_ids(corpus, self._options.readd_removed))
 
     def _try_round(self, batches: Sequence[Batch]) -> Admitted | None:
         """None if a `remove` or a sweep has ended the epoch, and with it the round's files."""
