@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from patchspark.corpus.commit import Change, commit
+from patchspark.corpus.erase import unerased
 from patchspark.corpus.files import Author
 from patchspark.corpus.scrub import Scrub
 from patchspark.corpus.snapshot import Snapshot
@@ -37,6 +38,8 @@ def tidy(corpus: Snapshot, *, thorough: bool = False) -> Snapshot:
             f" Images in them that the corpus lacks: {len(lacking.unique()):,}."
             " See `patchspark repair`."
         )
+    if not thorough and len(unerased(corpus)):
+        logger.warning("Delta readers still see removed images: `patchspark compact` erases them.")
     return corpus
 
 

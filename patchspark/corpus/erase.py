@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.columns import flags_in
+from patchspark.corpus.columns import flags_in, no_rows
 from patchspark.corpus.commit import Change, Run, commit
 from patchspark.corpus.index import INDEX_FOLDER
 from patchspark.corpus.manifest import Manifest
 from patchspark.corpus.protocol import Effect
 from patchspark.corpus.replace import Replacement, replace_files
 from patchspark.corpus.salvage import IndexRows
+from patchspark.corpus.schema import CATALOG
 from patchspark.corpus.snapshot import Snapshot
 
 _FAILURES_FOLDER = "_failures"
@@ -25,7 +26,7 @@ def unerased(corpus: Snapshot) -> pa.Table:
     There are some after a `remove` was killed, or another writer has put them back.
     """
     if not len(corpus.removals.rows):
-        return corpus.catalog[:0]
+        return no_rows(CATALOG)
     rows = corpus.data_rows
     is_renamed = pc.not_equal(rows["source"], corpus.renamed(rows)["source"]).fill_null(False)
     return rows.filter(pc.or_(pc.is_in(rows["image_id"], corpus.removals.ids), is_renamed))

@@ -17,6 +17,7 @@ from patchspark.corpus.columns import (
 )
 
 _COLUMNS = ["image_id", "name", "path", "metadata"]
+_UNKNOWN = np.iinfo(np.int64).max
 
 
 def image_names(catalog: pa.Table, records: pa.Table) -> pa.Table:
@@ -32,18 +33,17 @@ def image_names(catalog: pa.Table, records: pa.Table) -> pa.Table:
     is_first = firsts == np.arange(len(names))
     has_path = flags_in(names["path"].is_valid())
     kept = np.flatnonzero(is_first | has_path)
-    names = _with_paths(take_rows(names, kept), sources)
+    names, is_guess = _with_paths(take_rows(names, kept), sources)
     # A name that came in through a folder and through its parent is seen from the parent.
-    hidden = np.full(len(firsts), np.iinfo(np.int64).max)
-    np.minimum.at(hidden, firsts[kept], _hidden_bytes(names))
-    names = take_rows(names, np.flatnonzero(is_first[kept]))
-    names = names.append_column("seen", split_at(names["name"], hidden[is_first])[1])
+    hidden = np.full(len(firsts), _UNKNOWN)
+    np.minimum.at(hidden, firsts[kept], np.where(is_guess, _UNKNOWN, _hidden_bytes(names)))
+    names = _with_seen(take_rows(names, np.flatnonzero(is_first[kept])), hidden[is_first])
     return take_rows(names, np.argsort(id_keys(names["image_id"]), kind="stable"))
 
 
 def as_seen(files: pa.Table) -> pa.Table:
     """Rows with a `name` and a `path`, made ready for `globs.matches`."""
-    return files.append_column("seen", split_at(files["name"], _hidden_bytes(files))[1])
+    return _with_seen(files, _hidden_bytes(files))
 
 
 def called(rows: pa.Table, names: pa.Table) -> pa.Table:
@@ -53,6 +53,12 @@ def called(rows: pa.Table, names: pa.Table) -> pa.Table:
         values = pc.coalesce(first[given], rows[column])
         rows = rows.set_column(rows.schema.get_field_index(column), column, values)
     return rows
+
+
+def _with_seen(names: pa.Table, hidden: np.ndarray) -> pa.Table:
+    """A URL is seen whole, as is any other name that lies below no known folder."""
+    _, seen = split_at(names["name"], np.where(hidden == _UNKNOWN, 0, hidden))
+    return names.append_column("seen", seen)
 
 
 def _hidden_bytes(names: pa.Table) -> np.ndarray:
@@ -65,22 +71,24 @@ def _hidden_bytes(names: pa.Table) -> np.ndarray:
         pc.match_substring_regex(names["name"], "(?i)^https?://"),
     )
     above = pc.replace_substring_regex(roots, "/?[^/]*/?$", "", max_replacements=1)
-    return lengths(above) * flags_in(is_below)
+    return np.where(flags_in(is_below), lengths(above), _UNKNOWN)
 
 
-def _with_paths(names: pa.Table, sources: pa.Table) -> pa.Table:
-    """Format 1 kept the path of an image's first name alone. Those tell what was ingested."""
-    lacking = names["path"].is_null().combine_chunks()
-    if not lacking.true_count:
-        return names
+def _with_paths(names: pa.Table, sources: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """Format 1 kept only the path of an image's first name, which tells what was ingested.
+
+    Also gives which names lie below none of those folders, so that their paths are guesses.
+    """
+    lacking, is_guess = flags_in(names["path"].is_null()), np.zeros(len(names), bool)
+    if not lacking.any():
+        return names, is_guess
     pairs = zip(sources["name"].to_pylist(), sources["path"].to_pylist(), strict=True)
     roots = {name.removesuffix(f"/{path}") for name, path in pairs}
-
-    def path_of(name: str) -> str:
+    paths = names["path"].to_pylist()
+    for row in np.flatnonzero(lacking):
+        name = names["name"][row].as_py()
         ends = (place for place, letter in enumerate(name) if letter == "/")
         end = next((place for place in ends if name[:place] in roots), None)
-        return posixpath.basename(name) if end is None else name[end + 1 :]
-
-    found = text_column([path_of(name) for name in names["name"].filter(lacking).to_pylist()])
-    paths = names["path"].combine_chunks()
-    return names.set_column(2, "path", pc.replace_with_mask(paths, lacking, found.cast(paths.type)))
+        paths[row] = posixpath.basename(name) if end is None else name[end + 1 :]
+        is_guess[row] = end is None
+    return names.set_column(2, "path", text_column(paths).cast(pa.large_string())), is_guess

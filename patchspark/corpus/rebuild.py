@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from patchspark.corpus import actions
 from patchspark.corpus.describe import describe_files
@@ -98,5 +99,8 @@ def _removals(corpus: Snapshot, expected: int) -> tuple[Removals, bool]:
         removals = read_removals(location, expected)
         return removals if removals.edition else Removals(0, noted), True
     edition = max([expected, *editions(location)]) + 1
-    write_edition(location, Removals(edition, last_sound_edition(location).adding(noted)))
+    rows = last_sound_edition(location).adding(noted)
+    # An image that is in the table may have been added again since, so it must not be erased.
+    is_back = pc.and_(pc.is_in(rows["image_id"], corpus.stored_ids()), rows["name"].is_null())
+    write_edition(location, Removals(edition, rows.filter(pc.invert(is_back))))
     return read_removals(location), False

@@ -32,9 +32,11 @@ def replace_files(corpus: Snapshot, replacement: Replacement, run: Run) -> Snaps
     check_writable(corpus.location, corpus.state, replacement.effect)
     old = {name for group in replacement.groups for name in group}
     author = Author.here(corpus.manifest.epoch)
+    premises = author.epoch, corpus.removals.edition
 
     def is_obsolete(latest: Snapshot) -> bool:
-        return latest.manifest.epoch != author.epoch or not old <= latest.files
+        is_outdated = (latest.manifest.epoch, latest.removals.edition) != premises
+        return is_outdated or not old <= latest.files
 
     (rows,) = rows_by_file(corpus.data_rows, [sorted(old)])
     staying = without_rows(rows, replacement.without)

@@ -5,6 +5,7 @@ called, and the list of removals which of them must never be seen again.
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,7 +15,6 @@ import pyarrow.compute as pc
 
 from patchspark.corpus.columns import (
     first_row_of_each_id,
-    integers,
     last_row_of_each_id,
     no_rows,
     take_rows,
@@ -95,11 +95,13 @@ class Snapshot:
         return replace(self, state=replace(self.state, files=files))
 
     def history(self, count: int) -> list[Commit]:
-        """The last commits up to this version, newest first."""
-        earlier = [
-            number for number in LogListing.of(self.location).commits if number <= self.version
-        ]
-        return [read_commit(self.location, number) for number in earlier[::-1][:count]]
+        """The last commits up to this version that can be read, newest first."""
+        earlier = [n for n in LogListing.of(self.location).commits if n <= self.version]
+        commits = []
+        for number in earlier[::-1][:count]:
+            with suppress(DamagedCorpusError):
+                commits.append(read_commit(self.location, number))
+        return commits
 
     @property
     def version(self) -> int:
@@ -180,9 +182,12 @@ class Snapshot:
 
     def noted_as_removed(self) -> pa.ChunkedArray:
         """The catalog's own record of removals, which was the only one in format 1."""
-        ids = self.indexed["image_id"].filter(self.indexed["removed"])
-        ids = ids.filter(pc.invert(pc.is_in(ids, self._in_files(self.indexed)["image_id"])))
-        return ids.take(integers(last_row_of_each_id(ids)))
+        rows = self.indexed.filter(self.indexed["image_id"].is_valid())
+        if len(self.unstored.catalog):  # Salvaged rows are in no order.
+            is_live = pc.is_in(rows["image_id"], self._in_files(rows)["image_id"])
+            rows = rows.filter(pc.and_not(rows["removed"], is_live))
+        rows = take_rows(rows, last_row_of_each_id(rows["image_id"]))
+        return rows["image_id"].filter(rows["removed"])
 
     @cached_property
     def _live_rows(self) -> pa.Table:

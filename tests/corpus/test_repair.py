@@ -130,6 +130,17 @@ def test_damage_to_what_holds_no_image_is_named_and_mended(stocked, tmp_path, pa
     repair(stocked, adopt=True)
     assert ingest(tmp_path / "first", stocked).summary["removed"] == 1
     assert_holds_once(stocked, range(1, 8))
+    assert patchspark.info(corpus=stocked).summary["images"] == 7
+
+
+def test_mending_the_list_of_removals_never_condemns_what_was_added_again(stocked, tmp_path):
+    remove(stocked, source="first")
+    ingest(photos(tmp_path / "again", [0]), stocked, readd_removed=True)
+    max(stocked.glob("_removed/*")).write_bytes(b"")
+    repair(stocked)
+    compact(stocked)
+    assert ingest(tmp_path / "first", stocked).summary["removed"] == 3
+    assert_holds_once(stocked, [0, 4, 5, 6, 7])
 
 
 def test_a_sound_corpus_is_left_as_it_is(stocked, cli):
