@@ -10,7 +10,7 @@ import pytest
 import safetensors.torch
 import skimage.data
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 import patchspark
 from patchspark import AspectPrior
@@ -124,6 +124,16 @@ def test_the_commonest_squash_is_mended_and_its_probability_printed(cli, astrona
     astronaut.crop((0, 0, 512, 288)).resize((640, 480)).save(tmp_path / "a.jpg")
     printed = cli("aspect", "restore", tmp_path / "a.jpg", "--output", tmp_path / "out").out
     assert re.search(r"restored from 4:3 to 16:9, 853x480 \(9\d% that it was squashed", printed)
+
+
+def test_screenshots_and_drawings_are_left_but_a_letterboxed_photo_is_mended(astronaut):
+    screen = Image.new("RGB", (500, 1080), "white")
+    for line in range(50):
+        words = "The quick brown fox jumps over the lazy dog, and then rests"[line % 9 :]
+        ImageDraw.Draw(screen).text((10, 20 * line + 10), words, "black", font_size=16)
+    letterboxed = ImageOps.expand(astronaut.crop((0, 0, 512, 220)), (0, 82)).resize((400, 400))
+    given = [screen, skimage.data.shepp_logan_phantom(), letterboxed]
+    assert [each.changed for each in patchspark.restore_aspect(given).images] == [False, False, True]
 
 
 def test_frames_of_one_size_share_a_decision(astronaut):

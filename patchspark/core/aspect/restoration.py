@@ -29,6 +29,10 @@ SEVERAL_FRAMES = "it has several frames"
 NO_ANSWER = "the model's answer is outside its range"
 
 _WIDEST_ANSWER = 3
+_FLAT_SHARES = (0.5, 0.6)
+"""99 photos in 100 are less flat than this, and screenshots, charts and drawings are flatter."""
+_GRAPHICS_DOUBT = 4
+"""The network learned from photos, and is far too sure of itself on those."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +91,11 @@ def look_at(model: "Model", image: InputImage) -> Look:
         content = image.origin.read_bytes()
         frame = frame._replace(pixel_ratio=pixel_ratio(content))
         several = has_several_frames(content)
-    square = views.squash(views.working_copy(pixels))
-    return Look(frame, model.read(square), several, encode(np.asarray(square), "JPEG", quality=85))
+    picture = views.working_copy(pixels)
+    reading = model.read(square := views.squash(picture))
+    doubt = float(np.interp(views.flat_share(picture), _FLAT_SHARES, (1, _GRAPHICS_DOUBT)))
+    reading = reading._replace(half_width=reading.half_width * doubt)
+    return Look(frame, reading, several, encode(np.asarray(square), "JPEG", quality=85))
 
 
 def decide_all(looks: Sequence[Look], ratios: str, together: bool) -> list[Decision]:

@@ -41,6 +41,16 @@ def squash(picture: Image.Image) -> Image.Image:
     return picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC, reducing_gap=3)
 
 
+def flat_share(picture: Image.Image) -> float:
+    """The share of pixels that equal their neighbours exactly, inside any plain margins."""
+    grey = np.asarray(picture.convert("L"))
+    differs = (grey[1:, 1:] != grey[:-1, 1:]) | (grey[1:, 1:] != grey[1:, :-1])
+    rows, columns = np.flatnonzero(differs.any(1)), np.flatnonzero(differs.any(0))
+    if not len(rows):
+        return 1.0
+    return 1 - float(differs[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].mean())
+
+
 def random_crop(
     photo: Image.Image, ratio: float, random: np.random.Generator, *, zoom: float = 1
 ) -> Image.Image:
