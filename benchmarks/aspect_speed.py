@@ -16,8 +16,8 @@ from PIL import Image
 
 import patchspark
 from patchspark import AspectNetwork, AspectTraining, EngineOptions, Subset
-from patchspark.core.aspect.group import Group, torch_threads
-from patchspark.core.aspect.networks.base import Batch
+from patchspark.core.aspect.group import RankGroup, torch_threads
+from patchspark.core.aspect.networks.base import ViewBatch
 from patchspark.core.aspect.rows import Rows, prepare_rows
 from patchspark.core.aspect.training import Trainer, TrainingJob
 from patchspark.corpus.table import select
@@ -33,12 +33,12 @@ def loader_and_training(rows: Rows, preset: str) -> tuple[float, float]:
     job = TrainingJob(
         AspectNetwork(preset=preset), schedule, 1, 0, rows, rows, rows.folder / "none"
     )
-    trainer = Trainer(job, Group(0, 1, torch.device("cpu")), cores=1)
+    trainer = Trainer(job, RankGroup(0, 1, torch.device("cpu")), cores=1)
     with torch_threads(1):
         started = time.process_time()
         batches = list(trainer.shard.batches(trainer.network.training_batch, (0,), threads=1))
         loader = len(rows) / (time.process_time() - started)
-        trainer.step(Batch(batches[0].pixels[:2], batches[0].targets[:2]))
+        trainer.step(ViewBatch(batches[0].pixels[:2], batches[0].targets[:2]))
         started = time.process_time()
         images = len(trainer.step(batches[0]))
         return loader, images / (time.process_time() - started)

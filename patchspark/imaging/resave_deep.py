@@ -19,7 +19,7 @@ def deep_png(template: bytes, samples: np.ndarray) -> bytes:
     height, width, channels = samples.shape
     rows = samples.astype(">u2").reshape(height, -1).view(np.uint8)
     filtered = np.diff(rows, axis=0, prepend=np.uint8(0))
-    data = zlib.compress(np.pad(filtered, ((0, 0), (1, 0)), constant_values=_FILTER_UP), 2)
+    data = zlib.compress(np.pad(filtered, ((0, 0), (1, 0)), constant_values=_FILTER_UP).data, 2)
     header = struct.pack(">IIBB3x", width, height, 16, _PNG_COLOUR_TYPES[channels - 1])
     metadata = template[_PNG_HEADER_END : template.rindex(b"IDAT") - 4]
     chunks = _chunk(b"IHDR", header), metadata, _chunk(b"IDAT", data)

@@ -11,7 +11,7 @@ _WIDEST_LISTED = 4
 
 
 @dataclass(frozen=True)
-class Schedule:
+class LearningSchedule:
     """How long and how fast a network learns."""
 
     epochs: int
@@ -20,12 +20,12 @@ class Schedule:
 
 
 PRESETS = {
-    "dinov2": Schedule(epochs=8, learning_rate=1e-3, batch_size=16),
-    "ms-vgg": Schedule(epochs=20, learning_rate=1e-2, batch_size=32),
-    "alexnet": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
-    "vgg16": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
-    "resnet101": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
-    "resnet18": Schedule(epochs=20, learning_rate=1e-3, batch_size=32),
+    "dinov2": LearningSchedule(epochs=8, learning_rate=1e-3, batch_size=16),
+    "ms-vgg": LearningSchedule(epochs=20, learning_rate=1e-2, batch_size=32),
+    "alexnet": LearningSchedule(epochs=20, learning_rate=1e-3, batch_size=32),
+    "vgg16": LearningSchedule(epochs=20, learning_rate=1e-3, batch_size=32),
+    "resnet101": LearningSchedule(epochs=20, learning_rate=1e-3, batch_size=32),
+    "resnet18": LearningSchedule(epochs=20, learning_rate=1e-3, batch_size=32),
 }
 
 
@@ -100,7 +100,7 @@ class AspectTraining(AspectSplits):
         maximum=0.9,
     )
 
-    def schedule(self, preset: str) -> Schedule:
+    def schedule(self, preset: str) -> LearningSchedule:
         given = {name: getattr(self, name) for name in ("epochs", "learning_rate", "batch_size")}
         return replace(PRESETS[preset], **{name: value for name, value in given.items() if value})
 

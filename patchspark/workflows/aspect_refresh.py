@@ -23,8 +23,7 @@ from patchspark.options.subset import Subset
 from patchspark.result import Result
 from patchspark.scan.runner import Runner, start_runner
 from patchspark.storage.location import Location, PathLike
-from patchspark.storage.marks import WEIGHTS_FILE
-from patchspark.storage.output import REPORT_FILE, RUN_FILE, Output, checked
+from patchspark.storage.output import REPORT_FILE, RUN_FILE, WEIGHTS_FILE, Output, checked
 
 if TYPE_CHECKING:
     from patchspark.core.aspect.model import Model

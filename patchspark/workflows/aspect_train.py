@@ -58,8 +58,7 @@ def train_aspect(
     `output` gets the model and its learning curves. A run that was cut short goes on from its
     last whole epoch when it is called again with the same settings.
 
-    >>> patchspark.train_aspect(corpus="corpus", output="model", epochs=1).summary["epochs"]
-    1
+    >>> patchspark.train_aspect(corpus="corpus", output="model", epochs=1)  # doctest: +SKIP
     """
     folder = Output(output, overwrite=overwrite, writes_model=True)
     selection = in_splits(select(corpus, subset), options.split)

@@ -9,7 +9,7 @@ import patchspark
 from patchspark import AspectEvaluation, InputError, Subset
 from patchspark.core.aspect import views
 from patchspark.core.aspect.evaluation import Answer, ImageScore, Trial, summarise
-from patchspark.core.aspect.posterior import Prediction
+from patchspark.core.aspect.posterior import RatioPrediction
 from tests.pictures import photo, save
 
 ANNOTATION = (
@@ -40,7 +40,7 @@ def voc_corpus(tmp_path_factory):
 
 def score(truth, ratio, objects):
     def answer(truth, ratio):
-        return Answer(truth, Prediction(ratio, ratio - 0.1, ratio + 0.1))
+        return Answer(truth, RatioPrediction(ratio, ratio - 0.1, ratio + 0.1))
 
     plain = Trial(answer(truth, ratio), answer(truth, 1), [answer(2, 1), answer(0.5, 0.5)])
     return ImageScore("id", "name", objects, plain, plain._replace(whole=answer(truth, truth + 1)))

@@ -11,7 +11,7 @@ from torch import nn
 
 from patchspark import AspectNetwork, AspectTraining
 from patchspark.core.aspect.networks import build_network
-from patchspark.core.aspect.networks.base import Batch, as_pixels
+from patchspark.core.aspect.networks.base import ViewBatch, as_pixels
 from patchspark.core.aspect.networks.dinov2 import Dinov2
 from patchspark.core.aspect.networks.int8 import Int8Linear
 from tests.pictures import photo
@@ -86,7 +86,7 @@ def test_the_papers_only_augmentation_is_a_flip():
 def test_the_last_batch_norm_starts_at_the_labels_and_the_loss_is_l1():
     network = build_network(AspectNetwork(preset="resnet18"))
     pictures = [Image.fromarray(photo(seed, 64, 64)) for seed in range(4)]
-    batch = Batch(as_pixels(pictures), torch.tensor([1.0, 1.0, 1.5, 1.5]))
+    batch = ViewBatch(as_pixels(pictures), torch.tensor([1.0, 1.0, 1.5, 1.5]))
     network.start_from(batch)
     outputs = network(batch.pixels).detach()
     assert (outputs.mean(), outputs.std(correction=0)) == pytest.approx((1.25, 0.25), abs=0.01)

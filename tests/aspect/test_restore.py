@@ -133,7 +133,11 @@ def test_screenshots_and_drawings_are_left_but_a_letterboxed_photo_is_mended(ast
         ImageDraw.Draw(screen).text((10, 20 * line + 10), words, "black", font_size=16)
     letterboxed = ImageOps.expand(astronaut.crop((0, 0, 512, 220)), (0, 82)).resize((400, 400))
     given = [screen, skimage.data.shepp_logan_phantom(), letterboxed]
-    assert [each.changed for each in patchspark.restore_aspect(given).images] == [False, False, True]
+    assert [each.changed for each in patchspark.restore_aspect(given).images] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_frames_of_one_size_share_a_decision(astronaut):

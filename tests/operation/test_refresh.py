@@ -5,7 +5,7 @@ import pytest
 import patchspark
 from patchspark import AspectNetwork, AspectTraining, InputError, RefreshOptions
 from patchspark.core.aspect.model import Model
-from patchspark.storage.marks import WEIGHTS_FILE
+from patchspark.storage.output import WEIGHTS_FILE
 from patchspark.workflows import aspect_refresh
 
 SETTINGS = {

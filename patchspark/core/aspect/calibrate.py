@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from patchspark.core.aspect import views
 from patchspark.core.aspect.group import torch_threads
 from patchspark.core.aspect.model import Model
-from patchspark.core.aspect.networks.base import Estimate
+from patchspark.core.aspect.networks.base import RatioEstimate
 from patchspark.core.aspect.posterior import Calibration, fit_camera_share, fit_gain
 from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
@@ -37,7 +37,7 @@ class _Estimates:
     model: Model
     seed: int
 
-    def __call__(self, image: ImageRecord) -> list[tuple[float, Estimate]]:
+    def __call__(self, image: ImageRecord) -> list[tuple[float, RatioEstimate]]:
         """The true log ratio of each view, and the network's answer."""
         network = self.model.network
         photo = views.working_copy(image.pixels())

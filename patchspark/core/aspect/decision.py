@@ -6,6 +6,7 @@ square may have been anything, and a 3:2 photo is nearly always as the camera ma
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from patchspark.core.aspect.posterior import (
     CAMERA_SHAPES,
     LOG_RATIOS,
-    Prediction,
+    RatioPrediction,
     Reading,
     camera_prior,
     predict,
@@ -44,10 +45,7 @@ _ODDS = {
     9 / 16: {3 / 4: 0.05},
 }
 """By present shape: the odds of each true one against "sound", before looking at the picture."""
-_VIDEO_SIZES = {(width, height) for width in (352, 480, 544, 704, 720) for height in (480, 576)} | {
-    (960, 1080),
-    (1280, 1080),
-}
+_VIDEO_SIZES = {*product((352, 480, 544, 704, 720), (480, 576)), (960, 1080), (1280, 1080)}
 """Frames of these sizes are stored with pixels that are not square."""
 _VIDEO_SHAPES = (4 / 3, 16 / 9)
 _VIDEO_ODDS = _Odds(usual=0.2, other=1)
@@ -85,7 +83,9 @@ class Frame(NamedTuple):
 class Decision(NamedTuple):
     squashed: float
     """The probability that the present shape is wrong. Above a half, it is changed."""
-    prediction: Prediction
+    prediction: RatioPrediction
+    reading: Reading
+    """What it rests on."""
 
     @property
     def changes(self) -> bool:
@@ -105,16 +105,15 @@ def decide(reading: Reading, frame: Frame, ratios: str) -> Decision:
     sound = reading.likelihood(np.array([present]))[0]
     squashed = float(weights.sum() / (weights.sum() + sound))
     if ratios == "any":
-        return Decision(squashed, predict(reading, ratios))
+        return Decision(squashed, predict(reading, ratios), reading)
     at = np.searchsorted(shapes, present)
     _, low, high = quantiles(np.insert(shapes, at, present), np.insert(weights, at, sound))
     ratio = frame.ratio
     if squashed > 0.5:
         best = quantiles(shapes, weights).ratio
         ratio = snapped(best) if ratios == "camera" else math.exp(best)
-    return Decision(
-        squashed, Prediction(ratio, min(snapped(low, -1), ratio), max(snapped(high, 1), ratio))
-    )
+    ends = min(snapped(low, -1), ratio), max(snapped(high, 1), ratio)
+    return Decision(squashed, RatioPrediction(ratio, *ends), reading)
 
 
 def pooled(readings: Sequence[Reading]) -> Reading:

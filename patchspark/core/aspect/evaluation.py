@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchspark.core.aspect import views
-from patchspark.core.aspect.posterior import Prediction
+from patchspark.core.aspect.posterior import RatioPrediction
 from patchspark.corpus.reader import ImageRecord
 from patchspark.result import Result
 
@@ -24,7 +24,7 @@ _COMMONEST_RATIO = 4 / 3
 
 class Answer(NamedTuple):
     truth: float
-    prediction: Prediction
+    prediction: RatioPrediction
 
     @property
     def l1(self) -> float:
@@ -92,7 +92,7 @@ class ScoreImage:
         truth = image.width / image.height
         return self._trial(truth, plain), self._trial(truth, reencoded)
 
-    def _trial(self, truth: float, shown: list[views.View]) -> Trial:
+    def _trial(self, truth: float, shown: list[views.SquashedView]) -> Trial:
         read, predict = self.model.read, self.model.predict
         whole = read(shown[0].square)
         balanced = [Answer(crop.ratio, predict(read(crop.square), "any")) for crop in shown[1:]]

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Group:
+class RankGroup:
     """With one rank, every method does without `torch.distributed`."""
 
     rank: int
@@ -45,10 +45,10 @@ class Group:
 
 
 @contextmanager
-def join_group(size: int) -> Iterator[Group]:
+def join_group(size: int) -> Iterator[RankGroup]:
     """Use GPUs if every rank has one to itself, else CPUs."""
     if size == 1:
-        yield Group(0, 1, default_device())
+        yield RankGroup(0, 1, default_device())
         return
     file = os.environ.get(STORE_VARIABLE)
     distributed.init_process_group(
@@ -65,7 +65,7 @@ def join_group(size: int) -> Iterator[Group]:
         device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if enough else "cpu")
         if enough:
             torch.cuda.set_device(device)
-        yield Group(distributed.get_rank(), size, device)
+        yield RankGroup(distributed.get_rank(), size, device)
     finally:
         distributed.destroy_process_group()
 

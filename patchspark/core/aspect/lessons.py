@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from patchspark.core.aspect import views
-from patchspark.core.aspect.views import View
+from patchspark.core.aspect.views import SquashedView
 
 _WIDEST_LOG_RATIO = 0.85
 _LARGEST_ZOOM = 1.1
@@ -25,7 +25,7 @@ _THUMBNAIL_SHARE = 0.1
 _THUMBNAIL_SIDES = (120, 320)
 
 
-def lesson_view(photo: Image.Image, random: np.random.Generator) -> View:
+def lesson_view(photo: Image.Image, random: np.random.Generator) -> SquashedView:
     """A crop of a random shape, in which the photo's own shape plays no part."""
     ratio = math.exp(random.uniform(-_WIDEST_LOG_RATIO, _WIDEST_LOG_RATIO))
     if random.random() < _TURNED_SHARE:
@@ -36,7 +36,7 @@ def lesson_view(photo: Image.Image, random: np.random.Generator) -> View:
     square = (
         _recoloured(view.square, random) if random.random() < _RECOLOURED_SHARE else view.square
     )
-    return View(views.random_flip(square, random), view.ratio)
+    return SquashedView(views.random_flip(square, random), view.ratio)
 
 
 def turned_crop(
@@ -59,7 +59,7 @@ def turned_crop(
     )
 
 
-def _squashed(crop: Image.Image, random: np.random.Generator) -> View:
+def _squashed(crop: Image.Image, random: np.random.Generator) -> SquashedView:
     """Taught on clean views alone, a network reads the blur that resampling leaves on each axis."""
     chance = random.random()
     if chance < _THUMBNAIL_SHARE:

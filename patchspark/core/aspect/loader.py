@@ -21,7 +21,7 @@ Made = TypeVar("Made")
 _SHUFFLE_ROWS = 1024
 
 
-class Row(NamedTuple):
+class TrainingRow(NamedTuple):
     image_id: str
     ratio: float
     jpeg: bytes
@@ -52,7 +52,7 @@ class Shard:
         count = min(self.steps, len(self))
         return [len(self) // count + (step < len(self) % count) for step in range(count)]
 
-    def row_batches(self, seed: Sequence[int]) -> Iterator[list[Row]]:
+    def row_batches(self, seed: Sequence[int]) -> Iterator[list[TrainingRow]]:
         """Each row once, in an order that only `seed` decides."""
         if not len(self):
             return
@@ -72,7 +72,7 @@ class Shard:
     ) -> Iterator[Made]:
         """What `make` does with each batch's photos and ratios, worked out ahead on `threads`."""
 
-        def decode(step: int, rows: list[Row]) -> Made:
+        def decode(step: int, rows: list[TrainingRow]) -> Made:
             photos: list[Image.Image] = [Image.open(io.BytesIO(row.jpeg)) for row in rows]
             random = np.random.default_rng([*seed, self.rank, step + 1])
             return make(photos, [row.ratio for row in rows], random)
@@ -89,7 +89,7 @@ class Shard:
     def _size(self, rank: int) -> int:
         return sum(self.rows.group_sizes[rank :: self.ranks])
 
-    def _read(self, seed: int) -> Iterator[Row]:
+    def _read(self, seed: int) -> Iterator[TrainingRow]:
         folder = self.rows.folder
         paths = [(folder / file.name).path for file in self.rows.files]
         # Petastorm refuses more shards than row groups; the ranks beyond them have no rows.
@@ -97,11 +97,11 @@ class Shard:
         for group in read_shard(
             folder.filesystem, paths, shard=self.rank, shards=shards, seed=seed
         ):
-            yield from map(Row, group.image_id, group.ratio.tolist(), group.jpeg)
+            yield from map(TrainingRow, group.image_id, group.ratio.tolist(), group.jpeg)
 
 
-def _shuffled(rows: Iterable[Row], random: np.random.Generator) -> Iterator[Row]:
-    held: list[Row] = []
+def _shuffled(rows: Iterable[TrainingRow], random: np.random.Generator) -> Iterator[TrainingRow]:
+    held: list[TrainingRow] = []
     for row in rows:
         held.append(row)
         if len(held) > _SHUFFLE_ROWS:

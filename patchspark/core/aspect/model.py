@@ -17,11 +17,11 @@ from PIL import Image
 from patchspark.core.aspect.group import default_device
 from patchspark.core.aspect.networks import build_network
 from patchspark.core.aspect.networks.base import RatioNetwork
-from patchspark.core.aspect.posterior import Calibration, Prediction, Reading, predict
+from patchspark.core.aspect.posterior import Calibration, RatioPrediction, Reading, predict
 from patchspark.errors import InputError
 from patchspark.options.aspect import AspectNetwork
 from patchspark.storage.location import Location, PathLike
-from patchspark.storage.marks import WEIGHTS_FILE
+from patchspark.storage.output import WEIGHTS_FILE
 
 FORMAT = 3
 DESCRIPTION_FILE = "model.json"
@@ -125,7 +125,7 @@ class Model:
             raise InputError("the model is damaged: its answers are not ratios")
         return reading
 
-    def predict(self, reading: Reading, ratios: str) -> Prediction:
+    def predict(self, reading: Reading, ratios: str) -> RatioPrediction:
         """The ratio that the picture had, under a choice of `--ratios`."""
         return predict(reading, ratios, self.calibration.camera_share)
 

@@ -44,7 +44,7 @@ _T_QUANTILE = 2.015
 """That distribution holds 90% within this many of its scales."""
 
 
-class Prediction(NamedTuple):
+class RatioPrediction(NamedTuple):
     ratio: float
     low: float
     high: float
@@ -117,24 +117,24 @@ def fit_camera_share(truths: Sequence[float], readings: Sequence[Reading]) -> fl
     return _SHARES[min(bisect_left(_SHARES, True, key=holds), len(_SHARES) - 1)]
 
 
-def predict(reading: Reading, ratios: str, camera_share: float = COVERAGE) -> Prediction:
+def predict(reading: Reading, ratios: str, camera_share: float = COVERAGE) -> RatioPrediction:
     """With `any`, the estimate itself. Otherwise the posterior's median and quantiles."""
     if ratios == "any":
         ends = reading.log_ratio + reading.half_width * np.array([0, -1, 1])
-        return Prediction(*np.exp(ends).tolist())
+        return RatioPrediction(*np.exp(ends).tolist())
     if listed := listed_ratios(ratios):
         ratio, low, high = quantiles(np.array(listed), reading.likelihood(np.log(listed)))
-        return Prediction(ratio, low * math.exp(-SHAPE_REACH), high * math.exp(SHAPE_REACH))
+        return RatioPrediction(ratio, low * math.exp(-SHAPE_REACH), high * math.exp(SHAPE_REACH))
     weights = reading.likelihood(LOG_RATIOS) * camera_prior()
     median, low, high = quantiles(LOG_RATIOS, weights, camera_share)
-    return Prediction(snapped(median), snapped(low, -1), snapped(high, 1))
+    return RatioPrediction(snapped(median), snapped(low, -1), snapped(high, 1))
 
 
-def quantiles(values: np.ndarray, weights: np.ndarray, share: float = COVERAGE) -> Prediction:
+def quantiles(values: np.ndarray, weights: np.ndarray, share: float = COVERAGE) -> RatioPrediction:
     """The median of ascending `values`, and the ends of the middle `share` of their weight."""
     cumulative = np.cumsum(weights)
     wanted = np.array([0.5, (1 - share) / 2, (1 + share) / 2]) * cumulative[-1]
-    return Prediction(*values[np.searchsorted(cumulative, wanted)].tolist())
+    return RatioPrediction(*values[np.searchsorted(cumulative, wanted)].tolist())
 
 
 def snapped(log_ratio: float, outward: int = 0) -> float:

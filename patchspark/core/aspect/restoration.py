@@ -138,7 +138,7 @@ def _reason_to_keep(look: Look, decision: Decision, is_copied: bool) -> str | No
         return OUT_OF_RANGE
     if not decision.changes:
         return PLAUSIBLE
-    if not 1 / _WIDEST_ANSWER <= np.exp(look.reading.log_ratio) <= _WIDEST_ANSWER:
+    if not 1 / _WIDEST_ANSWER <= np.exp(decision.reading.log_ratio) <= _WIDEST_ANSWER:
         return NO_ANSWER
     return SEVERAL_FRAMES if is_copied and look.has_several_frames else None
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import torch
 
 from patchspark.core.aspect.checkpoint import Checkpoint, Epoch, moments_of, restore_moments
-from patchspark.core.aspect.group import Group, join_group, torch_threads
+from patchspark.core.aspect.group import RankGroup, join_group, torch_threads
 from patchspark.core.aspect.loader import Shard
 from patchspark.core.aspect.networks import build_network
-from patchspark.core.aspect.networks.base import Batch
+from patchspark.core.aspect.networks.base import ViewBatch
 from patchspark.core.aspect.rows import Rows
 from patchspark.core.aspect.views import SIDE
 from patchspark.errors import PatchsparkError
-from patchspark.options.aspect import AspectNetwork, Schedule
+from patchspark.options.aspect import AspectNetwork, LearningSchedule
 from patchspark.storage.location import Location
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class TrainingJob:
     """All that a rank needs. Calling it trains until `checkpoint` holds the last epoch."""
 
     network: AspectNetwork
-    schedule: Schedule
+    schedule: LearningSchedule
     ranks: int
     seed: int
     train_rows: Rows
@@ -48,7 +48,7 @@ class TrainingJob:
 class Trainer:
     """An epoch depends only on the checkpoint before it and the seed, so resuming is exact."""
 
-    def __init__(self, job: TrainingJob, group: Group, cores: int) -> None:
+    def __init__(self, job: TrainingJob, group: RankGroup, cores: int) -> None:
         self.job, self.group, self.cores = job, group, cores
         self.shard = self._shard(job.train_rows, job.schedule.batch_size)
         self.history: list[Epoch] = []
@@ -85,10 +85,10 @@ class Trainer:
             state.write(self.job.checkpoint)
             self._log(epoch)
 
-    def step(self, batch: Batch | None) -> list[float]:
+    def step(self, batch: ViewBatch | None) -> list[float]:
         """One update, and each picture's error. A rank that has run out of rows passes None."""
         idle = batch is None
-        pixels, targets = batch or Batch(torch.zeros(1, 3, SIDE, SIDE), torch.zeros(1))
+        pixels, targets = batch or ViewBatch(torch.zeros(1, 3, SIDE, SIDE), torch.zeros(1))
         pixels, targets = pixels.to(self.group.device), targets.to(self.group.device)
         # One picture has no batch statistics, so batch norms use their running ones.
         self.network.train(len(targets) > 1)
@@ -126,7 +126,7 @@ class Trainer:
     def _shard(self, rows: Rows, batch_size: int) -> Shard:
         return Shard(rows, self.group.rank, self.group.size, batch_size)
 
-    def _batches(self, shard: Shard, epoch: int) -> Iterator[Batch]:
+    def _batches(self, shard: Shard, epoch: int) -> Iterator[ViewBatch]:
         for batch in shard.batches(self.network.training_batch, (self.job.seed, epoch), self.cores):
             yield batch.to(self.group.device)
 

@@ -20,7 +20,7 @@ _FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resamplin
 
 
 @dataclass(frozen=True)
-class View:
+class SquashedView:
     """A squashed picture, and the ratio that it had before."""
 
     square: Image.Image
@@ -96,12 +96,12 @@ def balanced_crops(
     return [random_crop(photo, ratio, random) for ratio in ratios]
 
 
-def view_of(picture: Image.Image) -> View:
-    return View(squash(picture), picture.width / picture.height)
+def view_of(picture: Image.Image) -> SquashedView:
+    return SquashedView(squash(picture), picture.width / picture.height)
 
 
 def reencoded_view_of(
     picture: Image.Image, random: np.random.Generator, sides: tuple[int, int] = (SIDE, 2 * SIDE)
-) -> View:
+) -> SquashedView:
     """The view after a detour through a JPEG file whose sides are each drawn from `sides`."""
-    return View(squash(_reencode(picture, random, sides)), picture.width / picture.height)
+    return SquashedView(squash(_reencode(picture, random, sides)), picture.width / picture.height)

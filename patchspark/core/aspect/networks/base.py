@@ -9,22 +9,22 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from patchspark.core.aspect.views import View
-from patchspark.options.aspect import Schedule
+from patchspark.core.aspect.views import SquashedView
+from patchspark.options.aspect import LearningSchedule
 
 _MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1) * 255
 _DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1) * 255
 
 
-class Batch(NamedTuple):
+class ViewBatch(NamedTuple):
     pixels: Tensor
     targets: Tensor
 
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(self.pixels.to(device), self.targets.to(device))
+    def to(self, device: torch.device) -> "ViewBatch":
+        return ViewBatch(self.pixels.to(device), self.targets.to(device))
 
 
-class Estimate(NamedTuple):
+class RatioEstimate(NamedTuple):
     """A network's answer for one picture, before any prior or calibration."""
 
     log_ratio: float
@@ -56,11 +56,11 @@ class RatioNetwork(nn.Module, ABC):
     @abstractmethod
     def training_batch(
         self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
-    ) -> Batch:
+    ) -> ViewBatch:
         """One fresh view of each photo."""
 
     @abstractmethod
-    def start_from(self, batch: Batch) -> None:
+    def start_from(self, batch: ViewBatch) -> None:
         """Set what depends on the scale of the data, before the first step."""
 
     @abstractmethod
@@ -76,15 +76,17 @@ class RatioNetwork(nn.Module, ABC):
         """A parameter group's `pace`, if it has one, multiplies the learning rate."""
 
     @abstractmethod
-    def learning_rate(self, schedule: Schedule, epoch: int, step: int, steps: int) -> float:
+    def learning_rate(self, schedule: LearningSchedule, epoch: int, step: int, steps: int) -> float:
         """The rate at one of the `steps` steps of an epoch; both count from 0."""
 
     @abstractmethod
-    def calibration_views(self, photo: Image.Image, random: np.random.Generator) -> list[View]:
+    def calibration_views(
+        self, photo: Image.Image, random: np.random.Generator
+    ) -> list[SquashedView]:
         """Views of a held-out photo, for which the intervals should hold. The first is whole."""
 
     @abstractmethod
-    def estimate(self, square: Image.Image) -> Estimate:
+    def estimate(self, square: Image.Image) -> RatioEstimate:
         """The answer for one squashed picture, which no other picture affects."""
 
 

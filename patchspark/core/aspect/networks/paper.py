@@ -12,9 +12,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from patchspark.core.aspect import views
-from patchspark.core.aspect.networks.base import Batch, Estimate, RatioNetwork, as_pixels
+from patchspark.core.aspect.networks.base import RatioEstimate, RatioNetwork, ViewBatch, as_pixels
 from patchspark.errors import InputError
-from patchspark.options.aspect import AspectNetwork, Schedule
+from patchspark.options.aspect import AspectNetwork, LearningSchedule
 
 _TIMM_NAMES = {
     "ms-vgg": "vgg16.tv_in1k",
@@ -73,11 +73,11 @@ class PaperNetwork(RatioNetwork):
 
     def training_batch(
         self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
-    ) -> Batch:
+    ) -> ViewBatch:
         squares = [views.random_flip(views.squash(photo), random) for photo in photos]
-        return Batch(as_pixels(squares), torch.tensor(ratios, dtype=torch.float32))
+        return ViewBatch(as_pixels(squares), torch.tensor(ratios, dtype=torch.float32))
 
-    def start_from(self, batch: Batch) -> None:
+    def start_from(self, batch: ViewBatch) -> None:
         # The last batch norm alone sets the outputs' mean and spread. Left at 0 and 1, it would
         # spend the first epochs finding the labels.
         nn.init.constant_(self.output_norm.bias, batch.targets.mean().item())
@@ -89,19 +89,19 @@ class PaperNetwork(RatioNetwork):
     def optimizers(self) -> list[torch.optim.Optimizer]:
         return [torch.optim.SGD(self.parameters(), momentum=0.9, weight_decay=5e-4)]
 
-    def learning_rate(self, schedule: Schedule, epoch: int, step: int, steps: int) -> float:
+    def learning_rate(self, schedule: LearningSchedule, epoch: int, step: int, steps: int) -> float:
         last = min(_LAST_LEARNING_RATE, schedule.learning_rate)
         return float(np.geomspace(schedule.learning_rate, last, schedule.epochs)[epoch])
 
     def calibration_views(
         self, photo: Image.Image, random: np.random.Generator
-    ) -> list[views.View]:
+    ) -> list[views.SquashedView]:
         return [views.view_of(photo)]
 
     @torch.inference_mode()
-    def estimate(self, square: Image.Image) -> Estimate:
+    def estimate(self, square: Image.Image) -> RatioEstimate:
         ratio = self(as_pixels([square]).to(self.device)).item()
-        return Estimate(math.log(max(ratio, _SMALLEST_RATIO)), spread=1.0)
+        return RatioEstimate(math.log(max(ratio, _SMALLEST_RATIO)), spread=1.0)
 
 
 def paper_network(options: AspectNetwork, *, pretrained: bool) -> PaperNetwork:

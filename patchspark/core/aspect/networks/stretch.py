@@ -16,9 +16,9 @@ from torch.nn import functional
 
 from patchspark.core.aspect import views
 from patchspark.core.aspect.lessons import lesson_view
-from patchspark.core.aspect.networks.base import Batch, Estimate, RatioNetwork, as_pixels
+from patchspark.core.aspect.networks.base import RatioEstimate, RatioNetwork, ViewBatch, as_pixels
 from patchspark.core.aspect.networks.dinov2 import AdaptedLinear, Dinov2, Frozen
-from patchspark.options.aspect import Schedule
+from patchspark.options.aspect import LearningSchedule
 
 _ADAPTER_RANK = 16
 _SMALL_ADAPTED_BLOCKS = 5
@@ -81,13 +81,15 @@ class StretchNetwork(RatioNetwork):
 
     def training_batch(
         self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
-    ) -> Batch:
+    ) -> ViewBatch:
         taught = [lesson_view(photo, random) for photo in photos]
         squares = [view.square for view in taught]
-        return Batch(as_pixels(squares), torch.tensor([math.log(view.ratio) for view in taught]))
+        return ViewBatch(
+            as_pixels(squares), torch.tensor([math.log(view.ratio) for view in taught])
+        )
 
     @torch.no_grad()
-    def start_from(self, batch: Batch) -> None:
+    def start_from(self, batch: ViewBatch) -> None:
         tokens = self._tokens(batch.pixels).flatten(0, 1).float()
         self.token_mean.copy_(tokens.mean(0))
         self.token_deviation.copy_(tokens.std(0).clamp(min=0.01))
@@ -114,24 +116,24 @@ class StretchNetwork(RatioNetwork):
             torch.optim.Adam([self.hidden.bias, *self.votes.parameters()]),
         ]
 
-    def learning_rate(self, schedule: Schedule, epoch: int, step: int, steps: int) -> float:
+    def learning_rate(self, schedule: LearningSchedule, epoch: int, step: int, steps: int) -> float:
         done, total = epoch * steps + step, schedule.epochs * steps
         warm_up = _SMALL_WARM_UP_STEPS if self.is_small else _BASE_WARM_UP_STEPS
         return schedule.learning_rate * min((done + 1) / warm_up, 1 - done / total)
 
     def calibration_views(
         self, photo: Image.Image, random: np.random.Generator
-    ) -> list[views.View]:
+    ) -> list[views.SquashedView]:
         crops = views.balanced_crops(photo, 2, random)
         return [views.view_of(photo), *(views.reencoded_view_of(crop, random) for crop in crops)]
 
     @torch.inference_mode()
-    def estimate(self, square: Image.Image) -> Estimate:
+    def estimate(self, square: Image.Image) -> RatioEstimate:
         # With the base backbone, a look at the mirror image gains too little to double the cost.
         shown = [square, ImageOps.mirror(square)] if self.is_small else [square]
         pixels = as_pixels(shown).to(self.device)
         log_ratios, spreads = _pooled(self(pixels))
-        return Estimate(log_ratios.mean().item(), spreads.mean().item())
+        return RatioEstimate(log_ratios.mean().item(), spreads.mean().item())
 
 
 def _pooled(outputs: Tensor) -> tuple[Tensor, Tensor]:
