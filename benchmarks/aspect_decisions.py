@@ -17,10 +17,12 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 import patchspark
-from patchspark.core.aspect.restoration import RestoredShape
+from patchspark.core.aspect.model import Model
+from patchspark.core.aspect.restoration import RestoredShape, decide_all, look_at
+from patchspark.imaging.inputs import list_inputs
 
 WIDE, STANDARD = 16 / 9, 4 / 3
-FRAMES = 10
+FRAMES, DRAWS = 10, 1000
 
 # The true ratio, to which each landscape photo is cropped, and the size at which it is stored.
 CASES = {
@@ -56,6 +58,14 @@ def show(name: str, outcomes: Sequence[bool]) -> None:
     print(f"{name}: {sum(outcomes)} of {len(outcomes)} right ({sum(outcomes) / len(outcomes):.1%})")
 
 
+def together(frames: Sequence[Path], ratio: float) -> list[bool]:
+    """The decisions of `--together` on random draws of frames, each of which is read once."""
+    model, draw = Model.load(), random.Random(0).sample
+    looks = [look_at(model, image) for image in list_inputs(frames)]
+    decisions = (decide_all(draw(looks, FRAMES), "camera", True)[0] for _ in range(DRAWS))
+    return [math.isclose(each.prediction.ratio, ratio, rel_tol=0.03) for each in decisions]
+
+
 def main(folder: str, count: str = "100") -> None:
     files = sorted(
         file for file in Path(folder).rglob("*") if file.suffix.lower() in (".jpg", ".jpeg")
@@ -72,11 +82,7 @@ def main(folder: str, count: str = "100") -> None:
             results = patchspark.restore_aspect(frames).images
             show(name, [is_right(result, ratio) for result in results])
             if name in CASES:
-                groups = [frames[at : at + FRAMES] for at in range(0, len(frames), FRAMES)]
-                firsts = [
-                    patchspark.restore_aspect(group, together=True).images[0] for group in groups
-                ]
-                show(f"  {FRAMES} together", [is_right(first, ratio) for first in firsts])
+                show(f"  {FRAMES} together", together(frames, ratio))
     results = patchspark.restore_aspect(files[: int(count)]).images
     show("sound, as they are", [not result.changed for result in results])
 

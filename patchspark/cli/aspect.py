@@ -64,13 +64,15 @@ def _train(**keywords: Any) -> Reply:
 
 def _evaluate(**keywords: Any) -> Reply:
     summary = patchspark.evaluate_aspect(**keywords).summary
-    text = (
-        "Images scored: {images:,}. Left out because the model trained on them: {left_out:,}.\n"
-        "L1 error {l1:.3f} (re-encoded {reencoded_l1:.3f}; always 4:3 {constant_l1:.3f};"
-        " told the orientation {orientation_l1:.3f}).\n"
-        "Balanced log error {balanced_log_error:.3f}"
-        " (re-encoded {reencoded_balanced_log_error:.3f}; a constant {constant_log_error:.3f})."
-    ).format_map(summary)
+    lines = [
+        "Images scored: {images:,}. Left out because the model trained on them: {left_out:,}.",
+        "L1 error {l1:.3f} (always 4:3 {constant_l1:.3f}; told the orientation"
+        " {orientation_l1:.3f}). The 90% intervals held {coverage:.0%} of the time.",
+        "Balanced log error {balanced_log_error:.3f} (a constant {constant_log_error:.3f}).",
+    ]
+    if "reencoded_l1" in summary:
+        lines.append("Re-encoded first: {reencoded_l1:.3f} and {reencoded_balanced_log_error:.3f}.")
+    text = "\n".join(lines).format_map(summary)
     return Reply(summary, f"{text}\nSee report.html in {keywords['output']}.")
 
 

@@ -144,6 +144,7 @@ class AspectEvaluation(AspectPrior, AspectSplits):
     """How a model is scored."""
 
     views: int = option(4, "balanced crops of each image", metavar="N", minimum=1, maximum=64)
+    control: bool = option(True, "also score each view re-encoded, which doubles the time")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,10 +69,13 @@ def _scatter_plots(images: Sequence[ImageScore]) -> str:
     panels = {
         "Whole photos": [image.plain.whole for image in images],
         "Balanced crops": [answer for image in images for answer in image.plain.balanced],
-        "Balanced crops, re-encoded": [a for image in images for a in image.reencoded.balanced],
     }
-    with new_figure(10.5, 3.7) as figure:
-        for axes, (title, answers) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+    if controls := [image.reencoded for image in images if image.reencoded]:
+        panels["Balanced crops, re-encoded"] = [a for trial in controls for a in trial.balanced]
+    with new_figure(3.5 * len(panels), 3.7) as figure:
+        for axes, (title, answers) in zip(
+            figure.subplots(1, len(panels)), panels.items(), strict=True
+        ):
             _scatter(axes, answers[:_MOST_POINTS])
             axes.set_title(title)
         figure.axes[0].set_ylabel("predicted ratio")

@@ -44,7 +44,7 @@ def evaluate_aspect(
     unseen = _unseen(selection, loaded)
     loaded.prepare()
 
-    task = ScoreImage(loaded, options.ratios, options.views, subset.seed)
+    task = ScoreImage(loaded, options.ratios, options.views, subset.seed, options.control)
     with start_runner(engine, unseen.corpus) as runner, torch_threads(1):
         trials = runner.map(task, unseen, "Evaluating")
     sources = unseen.catalog["source"].to_pylist()

@@ -136,7 +136,8 @@ def _error(runner: Runner, model: "Model", holdout: Selection) -> float:
     from patchspark.core.aspect.group import torch_threads
 
     model.prepare()
-    task = ScoreImage(model, "any", AspectEvaluation.views, _CROP_SEED)
+    task = ScoreImage(model, "any", AspectEvaluation.views, _CROP_SEED, control=True)
     with torch_threads(1):
         trials = runner.map(task, holdout, "Comparing")
-    return fmean(crop.log_error for _, reencoded in trials.values() for crop in reencoded.balanced)
+    controls = [control for _, control in trials.values() if control]
+    return fmean(crop.log_error for control in controls for crop in control.balanced)

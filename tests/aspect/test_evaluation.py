@@ -96,6 +96,15 @@ def test_the_report_and_the_table_keep_names_as_text(cli, tmp_path):
     assert "<b>x" not in report
 
 
+def test_the_control_can_be_left_out_and_changes_no_other_figure(made_up_corpus):
+    full, quick = (
+        patchspark.evaluate_aspect(corpus=made_up_corpus, images=1, views=1, control=control)
+        for control in (True, False)
+    )
+    assert quick.summary == {k: v for k, v in full.summary.items() if "reencoded" not in k}
+    assert b"Control: re-encoded" not in quick.page()
+
+
 def test_both_engines_give_the_same_scores(made_up_corpus, spark):
     settings = {"options": AspectEvaluation(views=1), "subset": Subset(images=2)}
     on_threads, on_spark = (
@@ -111,7 +120,7 @@ def test_both_engines_give_the_same_scores(made_up_corpus, spark):
     [(["2007/test"], [2]), (["val"], [1, 4]), (["2007/trainval", "2012/train"], [0, 1, 3])],
 )
 def test_voc_splits_choose_images_and_give_their_object_counts(voc_corpus, splits, objects):
-    options = AspectEvaluation(split=splits, views=1)
+    options = AspectEvaluation(split=splits, views=1, control=False)
     result = patchspark.evaluate_aspect(corpus=voc_corpus, options=options, engine="threads")
     assert sorted(image.objects for image in result.images) == objects
 

@@ -54,13 +54,14 @@ class ImageScore:
     source: str
     objects: int | None
     plain: Trial
-    reencoded: Trial
+    reencoded: Trial | None
+    """None without the control."""
 
     @property
     def row(self) -> dict[str, Any]:
         """Its line in `predictions.csv`."""
         truth, prediction = self.plain.whole
-        return {
+        row = {
             "image_id": self.image_id,
             "source": self.source,
             "objects": self.objects,
@@ -68,10 +69,12 @@ class ImageScore:
             **prediction._asdict(),
             "l1": self.plain.whole.l1,
             "ratio_without_prior": self.plain.whole_without_prior.prediction.ratio,
-            "reencoded_ratio": self.reencoded.whole.prediction.ratio,
             "balanced_log_error": fmean(answer.log_error for answer in self.plain.balanced),
-            "reencoded_balanced_log_error": fmean(a.log_error for a in self.reencoded.balanced),
         }
+        if control := self.reencoded:
+            row["reencoded_ratio"] = control.whole.prediction.ratio
+            row["reencoded_balanced_log_error"] = fmean(a.log_error for a in control.balanced)
+        return row
 
 
 @dataclass(frozen=True)
@@ -82,15 +85,19 @@ class ScoreImage:
     ratios: str
     crops: int
     seed: int
+    control: bool
 
-    def __call__(self, image: ImageRecord) -> tuple[Trial, Trial]:
+    def __call__(self, image: ImageRecord) -> tuple[Trial, Trial | None]:
         random = views.random_for(image.image_id, self.seed)
         photo = views.working_copy(image.pixels())
         pictures = [photo, *views.balanced_crops(photo, self.crops, random)]
-        plain = [views.view_of(picture) for picture in pictures]
-        reencoded = [views.reencoded_view_of(picture, random) for picture in pictures]
         truth = image.width / image.height
-        return self._trial(truth, plain), self._trial(truth, reencoded)
+        plain = self._trial(truth, [views.view_of(picture) for picture in pictures])
+        if not self.control:
+            return plain, None
+        return plain, self._trial(
+            truth, [views.reencoded_view_of(each, random) for each in pictures]
+        )
 
     def _trial(self, truth: float, shown: list[views.SquashedView]) -> Trial:
         read, predict = self.model.read, self.model.predict
@@ -115,7 +122,8 @@ def summarise(images: Sequence[ImageScore]) -> dict[str, Any]:
     """The figures, beside those of the baselines."""
     truths = [image.plain.whole.truth for image in images]
     crops = [answer.truth for image in images for answer in image.plain.balanced]
-    reencoded = _figures([image.reencoded for image in images])
+    controls = [image.reencoded for image in images if image.reencoded]
+    reencoded = _figures(controls) if controls else {}
     return {
         "images": len(images),
         **_figures([image.plain for image in images]),

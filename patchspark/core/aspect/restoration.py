@@ -31,7 +31,7 @@ NO_ANSWER = "the model's answer is outside its range"
 _WIDEST_ANSWER = 3
 _FLAT_SHARES = (0.5, 0.6)
 """99 photos in 100 are less flat than this, and screenshots, charts and drawings are flatter."""
-_GRAPHICS_DOUBT = 4
+_GRAPHICS_DOUBT = 5
 """The network learned from photos, and is far too sure of itself on those."""
 
 

@@ -42,13 +42,18 @@ def squash(picture: Image.Image) -> Image.Image:
 
 
 def flat_share(picture: Image.Image) -> float:
-    """The share of pixels that equal their neighbours exactly, inside any plain margins."""
+    """The share of pixels, inside any plain margins, that equal their neighbours exactly.
+
+    If more of them have one grey level, as the paper between dense lines of text has, that share.
+    """
     grey = np.asarray(picture.convert("L"))
     differs = (grey[1:, 1:] != grey[:-1, 1:]) | (grey[1:, 1:] != grey[1:, :-1])
     rows, columns = np.flatnonzero(differs.any(1)), np.flatnonzero(differs.any(0))
     if not len(rows):
         return 1.0
-    return 1 - float(differs[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].mean())
+    inside = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    levels = np.bincount(grey[1:, 1:][inside].ravel())
+    return float(max(1 - differs[inside].mean(), levels.max() / levels.sum()))
 
 
 def random_crop(
