@@ -1,13 +1,26 @@
 """A distinct, harmless relative path for each exported image."""
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
 import pyarrow as pa
 
+from patchspark.imaging.recognise import IMAGE_EXTENSIONS, extension_of
+
 _NAME_BYTES = 255
 _DEPTH = 12
+_EXTENSIONS = {"JPEG": ".jpg", "HEIF": ".heic", "JPEG2000": ".jp2"}
+_NO_FILE = re.compile(r"^(?!/|hdfs://|s3://)|\.parquet/")
+"""The name of a download, or of a table's row."""
+
+
+def with_extension(path: str, format: str) -> str:
+    """For a download or a table's row, whose path need not say what it is."""
+    if extension_of(path) in IMAGE_EXTENSIONS:
+        return path
+    return path + _EXTENSIONS.get(format, f".{format.lower()}")
 
 
 def export_names(rows: pa.Table, reserved: Collection[str], *, colons: bool = True) -> list[str]:
@@ -18,8 +31,11 @@ def export_names(rows: pa.Table, reserved: Collection[str], *, colons: bool = Tr
     except that without `colons`, which HDFS forbids, each becomes an underscore.
     Rows with the same path and the same image share one file.
     """
-    columns = (rows[name].to_pylist() for name in ("path", "name", "image_id"))
-    waiting = dict(enumerate(zip(*columns, strict=True)))
+    columns = (rows[name].to_pylist() for name in ("path", "name", "image_id", "format"))
+    waiting = {
+        number: (with_extension(path, format) if _NO_FILE.search(name) else path, name, image_id)
+        for number, (path, name, image_id, format) in enumerate(zip(*columns, strict=True))
+    }
     names = [""] * len(waiting)
     files = {name.casefold() for name in reserved}
     folders: set[str] = set()

@@ -39,6 +39,7 @@ _TASK_BYTES = 8 * 10**6
 _FILE_BYTES = 30_000
 """What opening a file costs, as bytes read."""
 _NAMED_FAILURES = 10
+_PACKED_TAR = r"(?i)\.(tgz|tbz2|txz|tar\.\w+)/"
 _SLOW_LEAD = 200 * 10**6
 
 
@@ -106,7 +107,8 @@ def _list(folder: Location, cache: FolderCache) -> pa.Table:
     unwanted = set(results.to_pylist())
     archives = [archive for archive in survey.archives if archive.name not in unwanted]
     members = cache.members(archives, _list_archives) if archives else no_rows(ITEMS)
-    if (pc.max(members["lead"]).as_py() or 0) > _SLOW_LEAD:
+    leads = members["lead"].filter(pc.match_substring_regex(members["name"], _PACKED_TAR))
+    if (pc.max(leads).as_py() or 0) > _SLOW_LEAD:
         logger.warning("Each task unpacks a compressed tar from its start: `ingest` it for speed.")
     return pa.concat_tables([loose, members])
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from patchspark.corpus.export_names import export_names
 from patchspark.corpus.reader import Partition
@@ -58,11 +59,13 @@ def export(
     if without is not None:
         kept = without_copies(selection, names, Location.of(without))
         names, counts = kept, {"dropped": len(names) - len(kept)}
+    selection = selection.having(names["image_id"])
+    numbers = pc.index_in(names["image_id"], selection.catalog["image_id"])
+    names = names.append_column("format", selection.catalog["format"].take(numbers))
     paths = export_names(names, [RUN_FILE, MANIFEST_FILE], colons=folder.folder.is_local)
     files: dict[str, list[str]] = defaultdict(list)
     for path, image_id in dict(zip(paths, names["image_id"].to_pylist(), strict=True)).items():
         files[image_id].append(path)
-    selection = selection.having(names["image_id"])
     targets = [list(map(folder.file, each)) for each in files.values()]
     size = int(selection.catalog["bytes"].to_numpy() @ list(map(len, targets)))
     with (

@@ -20,6 +20,7 @@ from patchspark.corpus.removals import change_removals, known_picture, name_dige
 from patchspark.corpus.replace import rows_by_file
 from patchspark.corpus.schema import REMOVALS
 from patchspark.corpus.snapshot import Snapshot
+from patchspark.corpus.sources.staging import STAGING_FOLDER
 from patchspark.corpus.strays import find_strays
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
@@ -78,6 +79,7 @@ def remove(
     if effect or len(erase.unerased(stored)):
         with start_engine(engine, stored.location) as running:
             stored = _erase(running, _record(running, stored, doomed))
+    (stored.location / STAGING_FOLDER).remove()  # A killed ingest of a table leaves its copy there.
     stored = tidy(erase.purge(stored) if purge else stored, thorough=True)
     _warn_of_copies(stored)
     done = {"dry_run": False, "purged": purge, "version": stored.version}

@@ -3,17 +3,20 @@
 import csv
 import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from pyarrow import table
 
 import patchspark
 from patchspark import InputError, Subset
 from patchspark.corpus.export_names import export_names
 from patchspark.corpus.table import select
+from patchspark.imaging.encode import encode
 from patchspark.storage.location import Location
 from patchspark.storage.output import Output
 from patchspark.storage.walk import walk
@@ -58,6 +61,7 @@ def test_export_names_never_collide(parts):
     paths = ["/".join(each) for each in parts]
     ids = [id_of(bytes([number])) for number in range(len(paths))]
     catalog = table({"path": paths, "name": [f"/a/{path}" for path in paths], "image_id": ids})
+    catalog = catalog.append_column("format", pa.repeat("PNG", len(paths)))
     names = [name.lower() for name in export_names(catalog, [], colons=False)]
     assert len(set(names)) == len(paths)
     assert not any(other.startswith(f"{name}/") for name in names for other in names)
@@ -139,6 +143,29 @@ def test_the_selected_names_are_written_and_the_manifest_shows_all(pictures, cor
 def test_a_folder_that_was_moved_and_ingested_again_is_written_once(tmp_path, corpus):
     ingest([photos(tmp_path / name, range(2)) for name in ("here", "there")], corpus)
     assert export(corpus, tmp_path / "out") == ["0.jpg", "1.jpg"]
+
+
+def test_rows_of_a_table_get_an_extension_also_from_a_plain_folder(tmp_path, corpus):
+    folder = photos(tmp_path / "in", [0])
+    pq.write_table(table({"image": [jpeg(0), jpeg(1), jpeg(1)]}), folder / "t.parquet")
+    ingest(folder, corpus)
+    assert len(files := export(corpus, tmp_path / "out")) == 4
+    assert export(folder, tmp_path / "plain") == files
+
+
+def test_without_follows_a_real_dedup_run(tmp_path):
+    def saved(seed, side):
+        return encode(
+            np.asarray(Image.fromarray(photo(seed, 240, 240)).resize((side, side))), "JPEG"
+        )
+
+    files = {"a.jpg": saved(0, 240), "small.jpg": saved(0, 180), "b.jpg": saved(1, 240)}
+    train = write(tmp_path / "train", files | {"twin.jpg": files["b.jpg"]})
+    test = write(tmp_path / "test", {"leak.jpg": files["b.jpg"]})
+    patchspark.dedup(corpus=train, output=tmp_path / "copies", engine=THREADS)
+    patchspark.dedup(corpus=train, against=test, output=tmp_path / "leaks", engine=THREADS)
+    assert export(train, tmp_path / "one", without=tmp_path / "copies") == ["a.jpg", "b.jpg"]
+    assert export(train, tmp_path / "two", without=tmp_path / "leaks") == ["a.jpg", "small.jpg"]
 
 
 def test_without_leaves_out_the_copies_but_never_the_last(tmp_path, corpus, caplog):

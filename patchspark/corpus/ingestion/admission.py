@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from patchspark.corpus.commit import Change, Run, commit
 from patchspark.corpus.files import Author
-from patchspark.corpus.ingestion.intake import Batch, Harvest, Outcome
+from patchspark.corpus.ingestion.intake import Batch, BatchResult, Outcome
 from patchspark.corpus.protocol import Effect
 from patchspark.corpus.removals import Removals, change_removals
 from patchspark.corpus.replace import rows_by_file
@@ -29,14 +29,14 @@ class Admitted:
 def admit(
     corpus: Snapshot,
     batches: Sequence[Batch],
-    harvests: Sequence[Harvest],
+    finished: Sequence[BatchResult],
     run: Run,
     readd_removed: bool,
 ) -> Admitted | None:
     """None if the epoch has ended meanwhile, so that the round must be done again."""
     author = Author.here(corpus.manifest.epoch)
-    written = Written.join(harvest.written for harvest in harvests)
-    results = _results(batches, harvests)
+    written = Written.join(part.written for part in finished)
+    results = _results(batches, finished)
     while corpus.manifest.epoch == author.epoch:
         if readd_removed:
             corpus = _lifting_removals(corpus, results)
@@ -70,9 +70,9 @@ def _lifting_removals(corpus: Snapshot, results: pa.Table) -> Snapshot:
     return replace(corpus, removals=change_removals(corpus.location, corpus.removals, lifting))
 
 
-def _results(batches: Sequence[Batch], harvests: Sequence[Harvest]) -> pa.Table:
+def _results(batches: Sequence[Batch], finished: Sequence[BatchResult]) -> pa.Table:
     results = pa.concat_tables(batch.items for batch in batches)
-    outcomes = (outcome for harvest in harvests for outcome in harvest.outcomes)
+    outcomes = (outcome for part in finished for outcome in part.outcomes)
     for name, values in zip(Outcome._fields, zip(*outcomes, strict=True), strict=True):
         results = results.append_column(name, pa.array(values, pa.string()))
     return results

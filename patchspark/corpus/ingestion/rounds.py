@@ -11,7 +11,7 @@ from patchspark.corpus.files import Author
 from patchspark.corpus.ingestion.admission import Admitted, admit, taken_ids
 from patchspark.corpus.ingestion.intake import Batch, Intake, KnownIds
 from patchspark.corpus.ingestion.schedule import Schedule
-from patchspark.corpus.ingestion.tally import Tally
+from patchspark.corpus.ingestion.tally import IngestTally
 from patchspark.corpus.snapshot import Snapshot
 from patchspark.errors import PatchsparkError
 from patchspark.options.ingest import IngestOptions
@@ -21,7 +21,12 @@ class Rounds:
     """`run` shows progress; `run_quietly` serves the rewrites, which finish no items."""
 
     def __init__(
-        self, corpus: Snapshot, options: IngestOptions, tally: Tally, run: Run, run_quietly: Run
+        self,
+        corpus: Snapshot,
+        options: IngestOptions,
+        tally: IngestTally,
+        run: Run,
+        run_quietly: Run,
     ) -> None:
         self._options, self._tally = options, tally
         self._run, self._run_quietly = run, run_quietly
@@ -48,8 +53,8 @@ class Rounds:
         epoch = corpus.manifest.epoch
         task = Intake(corpus.location, Author.here(epoch), self._known, options)
         try:
-            harvests = self._run(task, batches)
-            return admit(corpus, batches, harvests, self._run_quietly, options.readd_removed)
+            finished = self._run(task, batches)
+            return admit(corpus, batches, finished, self._run_quietly, options.readd_removed)
         except PatchsparkError:
             if corpus.latest().manifest.epoch == epoch:
                 raise
