@@ -31,6 +31,7 @@ from tests.corpus.stock import (
     remove,
     write,
 )
+from tests.pictures import photo
 
 
 def test_export_stays_inside_its_folder_and_overwrites_nothing(tmp_path, corpus):
