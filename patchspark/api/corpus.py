@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 import patchspark
 from patchspark.corpus.selection import Selection
-from patchspark.corpus.table import select
+from patchspark.corpus.table import Opened, select
 from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
 from patchspark.options.subset import Subset
@@ -25,7 +25,7 @@ METHODS = (
 _SHOWN_COLUMNS = ["image_id", "source", "format", "width", "height", "bytes", "metadata"]
 
 
-class Corpus:
+class Corpus(Opened):
     """A corpus, or a plain folder of photos. Each verb that takes `corpus` is a method.
 
     A method sees the images as they are when it is called, and runs on this object's engine
@@ -33,11 +33,8 @@ class Corpus:
     """
 
     def __init__(self, location: Location, engine: EngineLike = None) -> None:
-        self.location, self.engine = location, engine
-
-    def __fspath__(self) -> str:
-        """So that it can stand wherever a corpus is named."""
-        return str(self.location)
+        super().__init__(location)
+        self.engine = engine
 
     def __len__(self) -> int:
         return len(self._selection())
@@ -59,7 +56,7 @@ class Corpus:
         return next(selection.partitions(1, np.array([number]))[0].read()).pixels()
 
     def _selection(self) -> Selection:
-        return select(self.location, Subset())
+        return select(self, Subset())
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in METHODS:
@@ -68,7 +65,7 @@ class Corpus:
 
         @wraps(function)
         def method(*inputs: Any, **keywords: Any) -> Any:
-            return function(*inputs, corpus=self.location, **{"engine": self.engine} | keywords)
+            return function(*inputs, corpus=self, **{"engine": self.engine} | keywords)
 
         signature = inspect.signature(function)
         others = [each for each in signature.parameters.values() if each.name != "corpus"]
