@@ -1,43 +1,25 @@
 """A plain folder of images, read in place as if it had just been ingested."""
 
 import hashlib
-import json
 import logging
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.corpus.columns import first_row_of_each_id, joined, no_rows, take_rows
-from patchspark.corpus.folder_cache import FACTS, FolderCache
+from patchspark.corpus.columns import first_row_of_each_id, no_rows, take_rows
+from patchspark.corpus.folder_cache import FolderCache
 from patchspark.corpus.names import image_names
-from patchspark.corpus.runs import runs_within
-from patchspark.corpus.schema import CATALOG, Status
-from patchspark.corpus.sources.archives import ListArchives
-from patchspark.corpus.sources.files import FetchError, read_files
-from patchspark.corpus.sources.items import ITEMS, Item, items_of
-from patchspark.corpus.sources.survey import survey_sources
-from patchspark.errors import InputError, NoImagesError, PatchsparkError
-from patchspark.imaging.decode import validate
-from patchspark.imaging.header import UnreadableImageError
-from patchspark.options.engine import EngineOptions
-from patchspark.options.ingest import IngestOptions
-from patchspark.progress import Advance, track
+from patchspark.corpus.schema import NAMES
+from patchspark.corpus.sources.items import Item
+from patchspark.errors import InputError, PatchsparkError
 from patchspark.storage.location import Location
-from patchspark.storage.output import RUN_FILE
+from patchspark.storage.walk import walk
 
 logger = logging.getLogger(__name__)
 
-_THREADS = 8
-_TASK_BYTES = 8 * 10**6
-_FILE_BYTES = 30_000
-"""What opening a file costs, as bytes read."""
 _NAMED_FAILURES = 10
 _PACKED_TAR = r"(?i)\.(tgz|tbz2|txz|tar\.\w+)/"
 _SLOW_LEAD = 200 * 10**6
@@ -46,191 +28,70 @@ _SLOW_LEAD = 200 * 10**6
 @dataclass(frozen=True)
 class PlainFolder:
     location: Location
-    catalog: pa.Table
-    """Rows of `schema.CATALOG` in id order, each with the `item` from which its bytes are read."""
-    records: pa.Table
+    rows: pa.Table
+    """A row of `schema.CATALOG` for each image file, with the `item` that says how to read it."""
     failures: list[tuple[str, str]]
     version: None = None
 
     @cached_property
+    def catalog(self) -> pa.Table:
+        return take_rows(self.rows, first_row_of_each_id(self.rows["image_id"]))
+
+    @cached_property
     def image_names(self) -> pa.Table:
-        return image_names(self.catalog, self.records)
+        return image_names(self.rows, no_rows(NAMES))
 
 
 def open_folder(folder: Location) -> PlainFolder:
-    """Lists the folder, and reads only the files that have changed since it was last opened."""
+    """Looks at every file's size and times, and reads only those that have changed."""
     cache = FolderCache(folder)
-    items = _list(folder, cache)
-    facts = _facts(items, cache)
-    failed = pc.equal(facts["status"], Status.FAILED.value)
-    columns = (column.filter(failed).to_pylist() for column in (items["name"], facts["reason"]))
-    failures = list(zip(*columns, strict=True))
-    is_image = facts["image_id"].is_valid()
-    items, facts = items.filter(is_image), facts.filter(is_image)
-    if not len(items):
+    state = _state_of(folder, cache)
+    if not len(files := cache.files(state)):
+        from patchspark.corpus.folder_scan import scan_folder
+
+        files, lasts = scan_folder(folder, cache)
+        if lasts and len(files):
+            cache.keep_files(files, state)
+    failed = files.select(["source", "reason"]).drop_null()
+    failures = list(zip(*failed.to_pydict().values(), strict=True))
+    rows = files.filter(files["image_id"].is_valid()).drop_columns("reason")
+    if not len(rows):
         why = " that can be read ({}: {})".format(*failures[0]) if failures else ""
-        raise _no_images(folder, why)
-    _name_failures(failures)
-    records = items.select(["name", "path", "metadata"]).append_column(
-        "image_id", facts["image_id"]
-    )
-    return PlainFolder(folder, _catalog(items, facts), records, failures)
+        raise InputError(f"there is no corpus at {folder}, and it holds no images{why}")
+    _log_notices(rows, failures)
+    return PlainFolder(folder, rows, failures)
 
 
 def read_in_place(folder: Location, entries: pa.Table) -> Iterator[tuple[dict, bytes]]:
     """What `reader.read_contents` gives, for rows of a plain folder's catalog."""
-    for batch in entries.to_batches(1024):
-        rows = batch.to_pylist()
-        for number, content in read_files(enumerate(Item(**row["item"]) for row in rows)):
-            row = rows[number]
-            if not isinstance(content, bytes) or _id_of(content) != row["image_id"]:
-                FolderCache(folder).forget(row["item"]["name"])
-                raise PatchsparkError(f"{row['source']} has changed or gone: run this again")
-            yield row, content
+    from patchspark.corpus.sources.files import read_files
+
+    rows = entries.to_pylist()
+    for number, content in read_files(enumerate(Item(**row["item"]) for row in rows)):
+        row = rows[number]
+        if not isinstance(content, bytes) or hashlib.sha256(content).hexdigest() != row["image_id"]:
+            FolderCache(folder).forget(row["item"]["name"])
+            raise PatchsparkError(f"{row['source']} has changed or gone: run this again")
+        yield row, content
 
 
-def _no_images(folder: Location, why: str = "") -> InputError:
-    return InputError(f"there is no corpus at {folder}, and it holds no images{why}")
+def _state_of(folder: Location, cache: FolderCache) -> str:
+    """Changes when any file below the folder does, be it an image or a note about one."""
+    unlisted: list[str] = []
+    found = walk(folder, skip=[cache.folder], on_error=lambda below, _: unlisted.append(below.path))
+    stamps = [(file.relative, file.stamp) for file in found]
+    return hashlib.sha256(ascii([stamps, unlisted]).encode()).hexdigest()
 
 
-def _list(folder: Location, cache: FolderCache) -> pa.Table:
-    """In the order of an ingest: loose files, and then the members of each archive."""
-    try:
-        survey = survey_sources([folder], cache.folder, IngestOptions())
-    except NoImagesError:
-        raise _no_images(folder) from None
-    loose = survey.listing.items
-    results = _our_files(folder, loose)
-    if len(results):
-        logger.info("Passing over the results of earlier runs, such as %s.", results[0])
-    loose = loose.filter(pc.invert(pc.is_in(loose["name"], results)))
-    unwanted = set(results.to_pylist())
-    archives = [archive for archive in survey.archives if archive.name not in unwanted]
-    members = cache.members(archives, _list_archives) if archives else no_rows(ITEMS)
-    leads = members["lead"].filter(pc.match_substring_regex(members["name"], _PACKED_TAR))
-    if (pc.max(leads).as_py() or 0) > _SLOW_LEAD:
-        logger.warning("Each task unpacks a compressed tar from its start: `ingest` it for speed.")
-    return pa.concat_tables([loose, members])
-
-
-def _our_files(folder: Location, items: pa.Table) -> pa.Array:
-    """The files that earlier runs wrote below the folder, which are no part of the collection.
-
-    What `export` wrote from some other corpus is a collection, and so is any result that is itself
-    named as the corpus.
-    """
-    found: list[str] = []
-    for name in items["name"].filter(pc.ends_with(items["name"], f"/{RUN_FILE}")).to_pylist():
-        result = Location.of(name).parent
-        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            run = json.loads((result / RUN_FILE).read_bytes())
-            origin = run.get("corpus")
-            came_from_here = bool(origin) and _overlap(Location.of(origin), folder)
-            is_collection = result == folder or run["verb"] == "export"
-            if run["patchspark_format"] and (came_from_here or not is_collection):
-                found += [str(result / file) for file in run["files"]]
-    unfinished = pc.match_substring(items["path"], ".patchspark-unfinished/")
-    return pa.array(found + items["name"].filter(unfinished).to_pylist(), pa.large_string())
-
-
-def _overlap(*folders: Location) -> bool:
-    outer, inner = sorted(f"{folder.real()}/" for folder in folders)
-    return inner.startswith(outer)
-
-
-def _list_archives(archives: Sequence[Item]) -> list[pa.Table]:
-    with track("Listing", len(archives), "archives") as advance, _pool() as pool:
-        return list(pool.map(lambda each: ListArchives(())([each], advance).items, archives))
-
-
-def _facts(items: pa.Table, cache: FolderCache) -> pa.Table:
-    """A row of `FACTS` for each item."""
-    keys, known = joined(items["name"], items["stamp"]), cache.facts()
-    is_current = pc.is_in(joined(known["name"], known["stamp"]), keys)
-    parts, is_stale = [known.filter(is_current)], not pc.all(is_current, min_count=0).as_py()
-    new = items.filter(pc.invert(pc.is_in(keys, joined(known["name"], known["stamp"]))))
-    try:
-        if len(new):
-            _examine_all(items_of(new), parts)
-    finally:  # What an interrupted run has read need not be read again.
-        facts = pa.concat_tables(parts)
-        lasting = facts.filter(facts["lasts"])
-        if is_stale or len(lasting) > len(parts[0]):
-            cache.keep_facts(lasting)
-    return facts.take(pc.index_in(keys, joined(facts["name"], facts["stamp"])))
-
-
-def _examine_all(items: list[Item], found: list[pa.Table]) -> None:
-    def cost(run: list[Item]) -> int:
-        return sum(item.size + _FILE_BYTES for item in run)
-
-    # A compressed archive can be read only from its start, so one task takes all of it.
-    streams = groupby(enumerate(items), lambda pair: pair[1].file if pair[1].lead else pair[0])
-    runs = runs_within(([item for _, item in run] for _, run in streams), cost, _TASK_BYTES)
-    tasks = [[item for stream in run for item in stream] for run in runs]
-    with track("Indexing", len(items), "files") as advance, _pool() as pool:
-        for facts in pool.map(lambda task: _examine(task, advance), tasks):
-            found.append(facts)
-
-
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(EngineOptions().cores, _THREADS))
-
-
-def _examine(items: list[Item], advance: Advance) -> pa.Table:
-    rows = [_failure(item, item.problem, lasts=False) for item in items if item.problem]
-    for number, content in read_files(
-        (n, item) for n, item in enumerate(items) if not item.problem
-    ):
-        rows.append(_describe(items[number], content))
-        advance(1)
-    return pa.Table.from_pylist(rows, FACTS)
-
-
-def _describe(item: Item, content: bytes | FetchError | None) -> dict:
-    row = {"name": item.name, "stamp": item.stamp, "lasts": True}
-    if content is None:
-        return row | {"status": Status.IGNORED.value}
-    if isinstance(content, FetchError):
-        return _failure(item, content, lasts=False)
-    try:
-        found = validate(content)
-    except (UnreadableImageError, MemoryError) as error:
-        return _failure(item, error, lasts=not isinstance(error, MemoryError))
-    described = {"image_id": _id_of(content), "bytes": len(content), **vars(found)}
-    return row | {"status": Status.IMAGE.value, **described}
-
-
-def _failure(item: Item, error: Exception | str, *, lasts: bool) -> dict:
-    reason = (str(error) or repr(error)).encode(errors="backslashreplace").decode()
-    row = {"name": item.name, "stamp": item.stamp, "lasts": lasts}
-    return row | {"status": Status.FAILED.value, "reason": reason}
-
-
-def _id_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _catalog(items: pa.Table, facts: pa.Table) -> pa.Table:
-    """`row` is an item's place in the listing, so storage order reads an archive forwards."""
-    count = len(items)
-    columns = {
-        **{name: facts[name] for name in ("image_id", "format", "width", "height", "bytes")},
-        "source": items["name"],
-        "path": items["path"],
-        "metadata": items["metadata"],
-        "file": pa.repeat("", count),
-        "row_group": np.zeros(count),
-        "row": np.arange(count),
-        "removed": np.zeros(count, bool),
-    }
-    rows = pa.table(columns).select(CATALOG.names).cast(CATALOG)
-    rows = rows.append_column("item", items.to_struct_array())
-    return take_rows(rows, first_row_of_each_id(rows["image_id"]))
-
-
-def _name_failures(failures: list[tuple[str, str]]) -> None:
+def _log_notices(rows: pa.Table, failures: list[tuple[str, str]]) -> None:
     for name, reason in failures[:_NAMED_FAILURES]:
         logger.warning("Skipped %s: %s", name, reason)
     if more := len(failures[_NAMED_FAILURES:]):
         logger.warning(f"Skipped {more:,} more files, which `patchspark info` lists.")
+    leads = pc.struct_field(rows["item"], "lead")
+    if pc.max(leads).as_py() > _SLOW_LEAD:
+        packed = leads.filter(pc.match_substring_regex(rows["source"], _PACKED_TAR))
+        if (pc.max(packed).as_py() or 0) > _SLOW_LEAD:
+            logger.warning(
+                "Each task unpacks a compressed tar from its start: ingest it for speed."
+            )

@@ -15,14 +15,13 @@ import pyarrow.compute as pc
 
 from patchspark import __version__
 from patchspark.corpus.columns import no_rows
+from patchspark.corpus.schema import CATALOG
 from patchspark.corpus.sealed import seal, unseal
 from patchspark.corpus.sources.items import ITEMS, Item
 from patchspark.storage.location import Location
 
 logger = logging.getLogger(__name__)
 
-_WRITER = {b"format": b"1", b"release": __version__.encode()}
-"""Another release may judge the same file otherwise, so it starts afresh."""
 
 FACTS = pa.schema(
     [
@@ -40,6 +39,9 @@ FACTS = pa.schema(
 )
 """What reading a file showed. That it could not be read is not a fact that `lasts`."""
 
+FILES = pa.schema([*CATALOG, ("item", pa.struct(ITEMS)), ("reason", pa.string())])
+"""Every file of a folder: an image, a failure with its `reason`, or neither."""
+
 _MEMBERS = ITEMS.append(pa.field("archive", pa.string()))
 
 
@@ -47,6 +49,13 @@ class FolderCache:
     def __init__(self, photos: Location) -> None:
         self.folder = Location.of(_user_cache()) / "patchspark-folders"
         self._key = hashlib.sha256(os.fsencode(str(photos))).hexdigest()[:32]
+
+    def files(self, state: str) -> pa.Table:
+        """None of them, unless they were kept for this very state of the folder."""
+        return self._read("files", FILES, state)
+
+    def keep_files(self, files: pa.Table, state: str) -> None:
+        self._write("files", files, state)
 
     def facts(self) -> pa.Table:
         return self._read("facts", FACTS)
@@ -56,6 +65,7 @@ class FolderCache:
 
     def forget(self, name: str) -> None:
         """For a file that has changed although its stamp has not."""
+        self.keep_files(no_rows(FILES), "")
         facts = self.facts()
         self.keep_facts(facts.filter(pc.not_equal(facts["name"], name)))
 
@@ -79,20 +89,28 @@ class FolderCache:
     def _file(self, kind: str) -> Location:
         return self.folder / f"{self._key}.{kind}"
 
-    def _read(self, kind: str, schema: pa.Schema) -> pa.Table:
+    def _read(self, kind: str, schema: pa.Schema, state: str = "") -> pa.Table:
         try:
             rows = unseal(self._file(kind).read_bytes())
         except OSError:
             rows = None
-        is_ours = rows is not None and rows.schema == schema and rows.schema.metadata == _WRITER
+        is_ours = (
+            rows is not None and rows.schema == schema and rows.schema.metadata == _stamp(state)
+        )
         return rows.replace_schema_metadata() if rows and is_ours else no_rows(schema)
 
-    def _write(self, kind: str, rows: pa.Table) -> None:
+    def _write(self, kind: str, rows: pa.Table, state: str = "") -> None:
         try:
             os.makedirs(self.folder.path, mode=0o700, exist_ok=True)
-            self._file(kind).write_bytes(seal(rows.replace_schema_metadata(_WRITER)))
+            self._file(kind).write_bytes(seal(rows.replace_schema_metadata(_stamp(state))))
         except OSError as error:
-            logger.warning(f"Cannot write to {self.folder}, so each run reads every file: {error}")
+            if kind == "facts":
+                logger.warning(f"Each run will read every file, for want of a cache: {error}")
+
+
+def _stamp(state: str) -> dict[bytes, bytes]:
+    """Another release may judge the same file otherwise, so it starts afresh."""
+    return {b"format": b"1", b"release": __version__.encode(), b"state": state.encode()}
 
 
 def _user_cache() -> str:

@@ -7,7 +7,7 @@ import pytest
 
 import patchspark
 from patchspark import InputError, PatchsparkError, Subset
-from patchspark.corpus import folder as plain
+from patchspark.corpus import folder_scan as plain
 from patchspark.corpus.table import select
 from patchspark.storage.location import Location
 from patchspark.storage.walk import walk
@@ -85,6 +85,15 @@ def test_only_changed_files_are_read_again(album, examined):
     (album / "b.zip").unlink()
     assert ids(album) == set(map(id_of, [jpeg(0), jpeg(1), disguised, jpeg(3), jpeg(8)]))
     assert sorted(examined) == sorted([disguised, jpeg(8)])
+
+
+def test_an_unchanged_folder_is_not_listed_in_earnest_again(tmp_path, monkeypatch):
+    album = write(photos(tmp_path / "album", range(2)), {"cut.jpg": b"", "raw.nef": b"II*\0"})
+    (album / "gone.jpg").symlink_to("nowhere")
+    first = select(album, Subset())
+    monkeypatch.delattr(plain, "scan_folder")
+    again = select(album, Subset())
+    assert (again.catalog.equals(first.catalog), len(again.failures)) == (True, 3)
 
 
 def test_a_change_that_the_stamp_hides_stops_one_job_and_not_the_next(tmp_path, monkeypatch):
