@@ -1,5 +1,6 @@
 """Mends a corpus's index and log, and settles what becomes of stray data files."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from patchspark.corpus.columns import first_row_of_each_id, no_rows, take_rows
 from patchspark.corpus.commit import Change, Run, commit
 from patchspark.corpus.describe import with_paths
 from patchspark.corpus.erase import unerased
-from patchspark.corpus.files import Author
+from patchspark.corpus.files import Author, DataFile
 from patchspark.corpus.protocol import Effect, check_writable
 from patchspark.corpus.rebuild import Diagnosis, diagnose
 from patchspark.corpus.replace import rows_by_file, without_rows
@@ -26,6 +27,7 @@ from patchspark.errors import InputError
 from patchspark.progress import track
 from patchspark.result import Result
 from patchspark.storage.location import Location, PathLike
+from patchspark.storage.walk import find
 
 
 def repair(
@@ -71,6 +73,8 @@ def _mend(found: Diagnosis, adopt: bool, run: Run) -> tuple[Snapshot, dict[str, 
     (lost,) = rows_by_file(left.known_rows, [found.lost])
     lost = lost.filter(pc.invert(pc.is_in(lost["image_id"], left.stored_ids())))
     lost = lost.filter(pc.invert(pc.is_in(lost["image_id"], left.removals.ids)))
+    # The files of a commit that can no longer be read were in the table, and look like strays.
+    adopt |= any("checkpoint" not in name for name in corpus.state.damage)
     strays = [stray for stray in find_strays(left) if (adopt or len(lost)) and stray.rows]
     wanted = _wanted(left, strays, lost["image_id"], adopt, run)
     effect = Effect.DELETES if found.lost else Effect.NONE
@@ -78,7 +82,9 @@ def _mend(found: Diagnosis, adopt: bool, run: Run) -> tuple[Snapshot, dict[str, 
     if found.damage or effect:
         check_writable(corpus.location, corpus.state, effect)
         rewrite = Rewrite(corpus.location, Author.here(corpus.manifest.epoch))
-        written = Written.join(run(rewrite, _by_file(wanted)))
+        whole, rest = _split_off_whole_files(wanted, strays)
+        copied = Written.join(run(rewrite, _by_file(rest)))
+        written = Written.join([whole, copied])
         change = Change(
             operation="repair",
             effect=effect,
@@ -89,7 +95,7 @@ def _mend(found: Diagnosis, adopt: bool, run: Run) -> tuple[Snapshot, dict[str, 
             ends_epoch=True,
         )
         if not (stored := commit(corpus, change)):
-            written.discard(corpus.location)
+            copied.discard(corpus.location)
             return None
     else:
         stored = Snapshot.open(corpus.location)
@@ -118,6 +124,18 @@ def _wanted(
         rows = without_rows(rows, damaged)
     rows = take_rows(rows, first_row_of_each_id(rows["image_id"]))
     return with_paths(rows, corpus.indexed, corpus.names())
+
+
+def _split_off_whole_files(wanted: pa.Table, strays: list[Stray]) -> tuple[Written, pa.Table]:
+    """A file that is wanted whole, and whose writer is gone, joins the table without a copy."""
+    counts = Counter(wanted["file"].to_pylist())
+    files = [
+        DataFile(stray.name, find(stray.file).size, counts[stray.name])
+        for stray in strays
+        if stray.rows and counts[stray.name] == len(stray.rows) and stray.seems_abandoned()
+    ]
+    is_whole = pc.is_in(wanted["file"], pa.array([file.name for file in files], pa.string()))
+    return Written(files, wanted.filter(is_whole)), wanted.filter(pc.invert(is_whole))
 
 
 def _by_file(rows: pa.Table) -> list[pa.Table]:

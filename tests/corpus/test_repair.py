@@ -46,6 +46,14 @@ def test_photos_that_the_log_has_forgotten_stay_and_can_be_adopted(rolled_back, 
     assert {"sub/7.jpg", "sub/x.jpg"} < set(exported(rolled_back, tmp_path / "out"))
 
 
+def test_the_files_of_a_writer_that_has_exited_are_adopted_in_place(rolled_back, monkeypatch):
+    monkeypatch.setattr("patchspark.corpus.files.has_exited", lambda host, process: True)
+    files = set(rolled_back.glob("*.parquet"))
+    repair(rolled_back, adopt=True)
+    assert set(rolled_back.glob("*.parquet")) == files
+    assert_holds_once(rolled_back, range(20))
+
+
 def test_strays_are_discarded_only_when_asked(rolled_back, engine):
     summary = patchspark.repair(corpus=rolled_back, discard=True, engine=engine).summary
     assert sum(stray["images"] for stray in summary["discarded"]) == 18
@@ -127,7 +135,7 @@ def test_damage_to_what_holds_no_image_is_named_and_mended(stocked, tmp_path, pa
     data = set(stocked.glob("*.parquet"))
     assert repair(stocked)["rebuilt"]
     assert data <= set(stocked.glob("*.parquet"))
-    repair(stocked, adopt=True)
+    assert held(stocked) == list(range(1, 8))
     assert ingest(tmp_path / "first", stocked).summary["removed"] == 1
     assert_holds_once(stocked, range(1, 8))
     assert patchspark.info(corpus=stocked).summary["images"] == 7
