@@ -71,9 +71,6 @@ class Reduced:
     """The side of that square: a power of two."""
 
 
-Luma = Reduced
-
-
 def decode(content: bytes) -> np.ndarray:
     """Upright sRGB on white, shape (height, width, 3), uint8 or uint16: see `to_float`."""
     return read_picture(content).on_white()

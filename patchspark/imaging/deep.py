@@ -24,12 +24,6 @@ def deep_samples(image: Image.Image, content: bytes, format: str) -> np.ndarray 
     return None
 
 
-def unusual_tiff(content: bytes) -> Any:
-    from patchspark.imaging import tiff
-
-    return tiff.unusual_tiff(content)
-
-
 def is_negative_tiff(image: Image.Image) -> bool:
     return getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
 

@@ -11,20 +11,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from patchspark.corpus.cleanup import sweep_abandoned
+from patchspark.corpus.cleanup import tidy
 from patchspark.corpus.commit import create_corpus, find_corpus
 from patchspark.corpus.ingestion.recall import recall, split_repeats
 from patchspark.corpus.ingestion.rounds import Rounds
 from patchspark.corpus.ingestion.schedule import Schedule
 from patchspark.corpus.ingestion.tally import COUNTS, IngestTally
 from patchspark.corpus.ingestion.url_names import under_stored_names
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.corpus.sources.archives import ListArchives
 from patchspark.corpus.sources.in_memory import sort_sources
 from patchspark.corpus.sources.items import Item, Listing
 from patchspark.corpus.sources.patterns import chosen, split_excluded
 from patchspark.corpus.sources.staging import staged
 from patchspark.corpus.sources.survey import Survey, survey_sources
-from patchspark.corpus.table import Snapshot
 from patchspark.corpus.writer import naming_write_failure
 from patchspark.engines.base import Engine
 from patchspark.engines.start import EngineLike, start_engine
@@ -88,7 +88,7 @@ def ingest(
 
         if existing is None or frames:
             running()
-        stored = sweep_abandoned(existing or create_corpus(location))
+        stored = existing or create_corpus(location)
         for frame, column in survey.frames:
             with naming_write_failure(location):
                 survey.archives += stack.enter_context(staged(frame, column, location))
@@ -99,6 +99,7 @@ def ingest(
         tally.counts += settled
         if len(items):
             stored = _take_in(running(), stored, items, options, tally)
+    stored = tidy(stored)
     if len(repeats):
         tally.counts["duplicates"] += recall(stored, repeats, options)[1]["duplicates"]
     result = IngestResult(_summary(stored, tally, time.monotonic() - started), tally.failures)

@@ -3,14 +3,16 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from patchspark.corpus.columns import id_prefixes
+from patchspark.corpus.export_names import with_extension
 from patchspark.corpus.files import Author
+from patchspark.corpus.removals import Barred
 from patchspark.corpus.schema import Status
 from patchspark.corpus.sources.files import Fetched, FetchError, read_files
 from patchspark.corpus.sources.items import Item, items_of
@@ -18,12 +20,9 @@ from patchspark.corpus.sources.secrets import without_secrets
 from patchspark.corpus.writer import NewImage, Written, write_images
 from patchspark.imaging.decode import Description, validate
 from patchspark.imaging.header import UnreadableImageError
-from patchspark.imaging.recognise import IMAGE_EXTENSIONS, extension_of
 from patchspark.options.ingest import IngestOptions
 from patchspark.progress import Advance
 from patchspark.storage.location import Location
-
-_EXTENSIONS = {"JPEG": ".jpg", "HEIF": ".heic", "JPEG2000": ".jp2"}
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,6 @@ class BatchResult:
     written: Written
     outcomes: list[Outcome]
     """In the order of the batch."""
-
-
-Harvest = BatchResult
 
 
 class KnownIds:
@@ -74,6 +70,7 @@ class Intake:
     author: Author
     known: KnownIds
     options: IngestOptions
+    barred: Barred = field(default_factory=Barred)
 
     def __call__(self, batch: Batch, advance: Advance) -> BatchResult:
         items = items_of(batch.items)
@@ -117,6 +114,8 @@ class Intake:
             found = validate(content)
         except (UnreadableImageError, MemoryError) as error:
             return _failure(error), None
+        if self.barred.holds(content, found):
+            return Outcome(Status.REMOVED), None
         limit = self.options.longest_side
         if limit and max(found.width, found.height) > limit:
             return Outcome(Status.FILTERED, reason=too_long(limit)), None
@@ -134,8 +133,6 @@ def _failure(error: Exception) -> Outcome:
 
 
 def _entry(item: Item, image_id: str, found: Description, size: int) -> dict:
-    path = item.path
-    if (item.url or item.column) and extension_of(path) not in IMAGE_EXTENSIONS:
-        path += _EXTENSIONS.get(found.format, f".{found.format.lower()}")
+    path = with_extension(item.path, found.format) if item.url or item.column else item.path
     described = {"source": item.name, "path": path, "metadata": item.metadata, "bytes": size}
     return {"image_id": image_id, **described, **vars(found)}

@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from patchspark.corpus.columns import take_rows
+from patchspark.corpus.columns import lengths, numbers_in, take_rows
 from patchspark.corpus.ingestion.intake import Batch
 from patchspark.corpus.sources.urls import host_of
 
@@ -17,6 +17,8 @@ ROUND_SECONDS = 20.0
 FIRST_BATCH_BYTES = 16 * 10**6
 _MAX_BATCH_ITEMS = 8192
 _MAX_ROUND_ITEMS = 250_000
+_ROW_GROUP_BYTES = 2 * 10**9
+"""The most that a round takes on so as to finish a row group."""
 _GROWTH = 4
 _FILE_BYTES = 30_000
 _URL_BYTES = 200_000
@@ -45,13 +47,19 @@ class Schedule:
         is_last = self._done_before[-1] - self._done_before[start] < 1.5 * self._budget
         wanted = len(self._items) if is_last else self._end_after(self._budget)
         self._end = max(min(max(wanted, start + self._workers), most), self._end_after(lead))
-        self._end = min(self._end, len(self._items))
+        self._end = self._end_of_row_group(min(self._end, len(self._items)), most)
         return self._batches(self._items[start : self._end].combine_chunks())
 
     def finish_round(self, seconds: float) -> None:
         cost = self._done_before[self._end] - self._done_before[self._start]
         self._budget = cost * min(_GROWTH, max(ROUND_SECONDS / max(seconds, 1e-3), 1 / _GROWTH))
         self._start = self._end
+
+    def _end_of_row_group(self, end: int, most: int) -> int:
+        """A round that began within a table's row group would have to unpack its start again."""
+        rest = self._items[end : max(min(most, self._end_after(_ROW_GROUP_BYTES)), end)]
+        is_within = (lengths(rest["column"]) > 0) & (numbers_in(rest["lead"]) > 0)
+        return end + int(np.append(is_within, False).argmin())
 
     def _end_after(self, cost: float) -> int:
         return int(self._done_before.searchsorted(self._done_before[self._start] + cost))

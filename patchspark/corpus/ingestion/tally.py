@@ -36,6 +36,3 @@ class IngestTally:
             for image_id, count in self.copies.most_common(_EXAMPLES)
             if count + 1 >= _REPEATS_WORTH_REPORTING
         ]
-
-
-Tally = IngestTally

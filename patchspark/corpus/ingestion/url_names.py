@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from patchspark.corpus.schema import Status
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.corpus.sources.secrets import without_login
-from patchspark.corpus.table import Snapshot
 
 
 def under_stored_names(corpus: Snapshot, items: pa.Table) -> pa.Table:
