@@ -22,11 +22,14 @@ pytestmark = pytest.mark.slow
 INBOX = 600
 UPLOAD = """
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from patchspark.storage.location import Location
 
-for file in Path(sys.argv[1]).iterdir():
+def upload(file):
     (Location.of(sys.argv[2]) / file.name).write_bytes(file.read_bytes())
+
+list(ThreadPoolExecutor(16).map(upload, Path(sys.argv[1]).iterdir()))
 """
 SLOW_WRITE = """
 from patchspark.storage.location import Location
@@ -61,9 +64,9 @@ class SecureCluster:
         hdfs.start_name_node(self.hadoop, self.standby)
         hdfs.wait_for_name_node(self.hadoop, self.standby)
 
-    def reads_of(self, folder):
-        """As the active NameNode has logged them."""
-        return self.network.log(self.active).count(f"cmd=open\tsrc={folder}/")
+    def count_logged(self, text):
+        """By the active NameNode."""
+        return self.network.log(self.active).count(text)
 
 
 @pytest.fixture(scope="module")
@@ -135,11 +138,14 @@ def test_a_file_that_is_open_outlasts_a_failover(cluster):
 
 def test_an_ingest_on_yarn_outlasts_a_failover(cluster, inbox, tmp_path):
     words = ["collect", "hdfs:///inbox", "--corpus", "hdfs:///large", "--output", "hdfs:///night"]
+    reads = cluster.count_logged("open\tsrc=/inbox/")
     job = cluster.spark.start({}, *words, env=cluster.ticket)
-    cluster.network.wait_until(lambda: cluster.reads_of("/inbox"), unless_ended=job)
+    cluster.network.wait_until(
+        lambda: cluster.count_logged("open\tsrc=/inbox/") > reads, unless_ended=job
+    )
     cluster.fail_over()
     succeed(cluster.hadoop, finish(job))
-    assert cluster.reads_of("/inbox"), "the ingest should have gone on under the other NameNode"
+    assert cluster.count_logged("dst=/large/_delta_log/"), "it should commit after the failover"
     summary = read_summary(cluster.spark, "hdfs:///night", cluster.ticket)
     assert (summary["added"], summary["duplicates"], summary["failed"]) == (INBOX, 0, 0)
     cluster.run("export", "--corpus", "hdfs:///large", "--output", tmp_path)

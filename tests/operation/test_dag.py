@@ -66,8 +66,9 @@ def test_each_night_scans_only_what_is_new(airflow, params):
     assert summary(params, "ingest")["added"] == summary(params, "search")["images_searched"] == 5
 
     arrive(params, range(5, 8))
-    everything = params | {"compact_days": 1, "retrain_after": 1000}
-    assert len(succeeding(airflow, "2026-03-02", everything)) == 4
+    everything = params | {"dedup_days": 1, "compact_days": 1, "retrain_after": 1000}
+    assert len(succeeding(airflow, "2026-03-02", everything)) == 5
+    assert summary(params, "dedup")["images"] == 8
     assert summary(params, "ingest")["added"] == summary(params, "search")["images_searched"] == 3
     options = patchspark.SearchOptions(k=4)
     full = patchspark.search(

@@ -11,7 +11,7 @@ from tests.services.network import ROOT
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
-_TOOLS = ["hypothesis", "psutil", "pytest", "setuptools"]
+_TOOLS = ["deltalake", "hypothesis", "psutil", "pytest", "setuptools"]
 
 
 @cache
