@@ -29,7 +29,6 @@ _SETTINGS = {
     "yarn.nodemanager.container-monitor.enabled": "false",
     # Not HADOOP_CONF_DIR: a job must get by on the settings that spark-submit sends with it.
     "yarn.nodemanager.env-whitelist": "JAVA_HOME,PATH,LANG,HADOOP_HOME",
-    "yarn.nodemanager.admin-env": "SPARK_LOCAL_IP=127.0.0.1",
 }
 _SMALL = {
     "spark.executor.instances": 2,
