@@ -104,6 +104,3 @@ def _unproven(stray: Stray) -> pa.Table:
     damaged = Scrub(stray.corpus.location, carry_on=True)(copies, lambda amount: None)
     sound = copies["image_id"].filter(pc.invert(pc.is_in(copies["image_id"], damaged["image_id"])))
     return rows.filter(pc.invert(pc.is_in(rows["image_id"], sound)))
-
-
-sweep_abandoned = sweep

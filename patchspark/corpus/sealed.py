@@ -8,7 +8,10 @@ _DIGEST_BYTES = 32
 
 
 def seal(table: pa.Table) -> bytes:
-    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+    sink, options = (
+        pa.BufferOutputStream(),
+        pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False),
+    )
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table.combine_chunks())
     body = sink.getvalue().to_pybytes()
@@ -20,4 +23,5 @@ def unseal(content: bytes) -> pa.Table | None:
     body = memoryview(content)[:-_DIGEST_BYTES]
     if hashlib.sha256(body).digest() != content[-_DIGEST_BYTES:]:
         return None
-    return pa.ipc.open_stream(pa.py_buffer(body)).read_all()
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    return pa.ipc.open_stream(pa.py_buffer(body), options=options).read_all()

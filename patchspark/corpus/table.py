@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 from patchspark.corpus.globs import matches, no_match
 from patchspark.corpus.names import called
 from patchspark.corpus.selection import Selection
-from patchspark.corpus.snapshot import Snapshot as Snapshot
-from patchspark.corpus.snapshot import is_plain_folder
+from patchspark.corpus.snapshot import Snapshot, is_plain_folder
 from patchspark.errors import InputError
 from patchspark.options.subset import Subset
 from patchspark.storage.location import Location, PathLike
@@ -132,6 +131,3 @@ def _note_other_capitals(left: pa.Table, globs: Sequence[str]) -> None:
     for glob in (glob for glob in globs if "[" not in glob):
         if len(alike := left.filter(matches(left, glob, ignore_case=True))):
             logger.warning(f"--exclude {glob} leaves in {alike['name'][0]}: their capitals differ.")
-
-
-Corpus = Snapshot

@@ -14,7 +14,8 @@ from patchspark.corpus.log import Commit
 from patchspark.corpus.reader import pixel_counts
 from patchspark.corpus.schema import CATALOG
 from patchspark.corpus.selection import Selection
-from patchspark.corpus.table import Snapshot, open_corpus, select_from
+from patchspark.corpus.snapshot import Snapshot
+from patchspark.corpus.table import open_corpus, select_from
 from patchspark.engines.start import EngineLike
 from patchspark.options.subset import Subset
 from patchspark.result import Result

@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 
 import patchspark
-from patchspark.corpus.table import Snapshot
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.engines.threads import ThreadsEngine
 from patchspark.storage.location import Location
 from tests.corpus.stock import THREADS, assert_holds_once, counts, ingest, jpeg, photos, rows, write

@@ -24,7 +24,7 @@ import patchspark
 from patchspark.engines.threads import ThreadsEngine
 from tests.corpus.stock import clean_up_log, foreign_rows, held, id_of, jpeg, photos, put_back
 
-PHOTOS, STEPS = 10, 14
+PHOTOS = 10
 SEEDS = {jpeg(seed): seed for seed in range(PHOTOS)}
 
 
@@ -62,6 +62,7 @@ class History:
         """Removed photos that another writer has put back, or that a killed run has not erased."""
         self.perhaps_removed, self.backups, self.steps = set(), [], []
         self.ingest(mortal=False)
+        self.table = self.in_table()
 
     def some(self, most=3):
         return self.random.sample(range(PHOTOS), self.random.randint(1, most))
@@ -76,7 +77,8 @@ class History:
         return set().union(*map(self.in_file, files))
 
     def in_file(self, file):
-        return {SEEDS[content] for content in pq.ParquetFile(file).read()["content"].to_pylist()}
+        rows = pq.ParquetFile(file, pre_buffer=False).read(["content"], use_threads=False)
+        return set(map(SEEDS.__getitem__, rows["content"].to_pylist()))
 
     def on_disk(self):
         found = set()
@@ -167,11 +169,12 @@ class History:
         theirs = ["append", "delete", "restore", "optimize", "checkpoint", "cleanup", "vacuum"]
         name = self.random.choice([*ours, *theirs, "roll_back", "roll_back"])
         self.steps.append(name)
-        before = self.in_table()
+        before = self.table
         getattr(self, name)()
 
         table, visible = self.in_table(), set(held(self.corpus))
-        assert self.acknowledged <= self.on_disk(), "a photo was destroyed"
+        self.table = table
+        assert self.acknowledged <= table or self.acknowledged <= self.on_disk(), "a photo is lost"
         assert not self.removed & visible, "a removed photo is back"
         assert self.removed & table <= self.smuggled, "a Delta reader sees a removed photo"
         assert table - self.removed - self.perhaps_removed <= visible <= table
@@ -184,17 +187,17 @@ def live(folder, seed, patch):
     patch.setattr("patchspark.corpus.commit.CHECKPOINT_INTERVAL", 4)
     history = History(folder, seed)
     try:
-        for _ in range(STEPS):
+        for _ in range(history.random.randint(4, 14)):
             history.step()
         read = DeltaTable(history.corpus).to_pyarrow_dataset().to_table(columns=["content"])
-        assert set(map(SEEDS.get, read["content"].to_pylist())) == history.in_table()
+        assert set(map(SEEDS.get, read["content"].to_pylist())) == history.table
     except Exception as error:
         error.add_note(f"Seed {seed}: {history.steps}")
         raise
     return history.steps
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_no_history_loses_a_photo_revives_one_or_breaks_a_reader(tmp_path, monkeypatch, seed):
     live(tmp_path, seed, monkeypatch)
 
@@ -205,5 +208,5 @@ if __name__ == "__main__":
     for number in range(*map(int, sys.argv[1:])):
         with tempfile.TemporaryDirectory() as root, pytest.MonkeyPatch.context() as patcher:
             done.update(["histories", *live(Path(root), number, patcher)])
-        if number % 100 == 99:
+        if number % 50 == 49:
             print(dict(done), flush=True)

@@ -12,6 +12,7 @@ from patchspark.corpus.ingestion.admission import Admitted, admit, taken_ids
 from patchspark.corpus.ingestion.intake import Batch, Intake, KnownIds
 from patchspark.corpus.ingestion.schedule import Schedule
 from patchspark.corpus.ingestion.tally import IngestTally
+from patchspark.corpus.removals import Barred
 from patchspark.corpus.snapshot import Snapshot
 from patchspark.errors import PatchsparkError
 from patchspark.options.ingest import IngestOptions
@@ -45,13 +46,14 @@ class Rounds:
 
     def _start_from(self, corpus: Snapshot) -> None:
         self._corpus = corpus
+        self._barred = Barred() if self._options.readd_removed else corpus.removals.barred()
         self._known = KnownIds(taken_ids(corpus, self._options.readd_removed))
 
     def _try_round(self, batches: Sequence[Batch]) -> Admitted | None:
         """None if a `remove` or a sweep has ended the epoch, and with it the round's files."""
         corpus, options = self._corpus, self._options
         epoch = corpus.manifest.epoch
-        task = Intake(corpus.location, Author.here(epoch), self._known, options)
+        task = Intake(corpus.location, Author.here(epoch), self._known, options, self._barred)
         try:
             finished = self._run(task, batches)
             return admit(corpus, batches, finished, self._run_quietly, options.readd_removed)
