@@ -78,28 +78,28 @@ def _list(folder: Location, cache: FolderCache) -> pa.Table:
 
 
 def _our_files(folder: Location, items: pa.Table) -> pa.Array:
-    """The files that earlier runs wrote below the folder, which are no part of the collection.
-
-    What `export` wrote from some other corpus is a collection, and so is any result that is itself
-    named as the corpus.
-    """
+    """The files that earlier runs wrote below the folder, which are no part of its photos."""
     found: list[str] = []
     for name in items["name"].filter(pc.ends_with(items["name"], f"/{RUN_FILE}")).to_pylist():
         result = Location.of(name).parent
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             run = json.loads((result / RUN_FILE).read_bytes())
-            origin = run.get("corpus")
-            came_from_here = bool(origin) and _overlap(Location.of(origin), folder)
-            is_collection = result == folder or run["verb"] == "export"
-            if run["patchspark_format"] and (came_from_here or not is_collection):
+            if run["patchspark_format"] and not _is_a_collection(result, run, folder):
                 found += [str(result / file) for file in run["files"]]
     unfinished = pc.match_substring(items["path"], ".patchspark-unfinished/")
     return pa.array(found + items["name"].filter(unfinished).to_pylist(), pa.large_string())
 
 
-def _overlap(*folders: Location) -> bool:
-    outer, inner = sorted(f"{folder.real()}/" for folder in folders)
-    return inner.startswith(outer)
+def _is_a_collection(result: Location, run: dict, folder: Location) -> bool:
+    """An export is one, as is a result that is itself named as the corpus.
+
+    But not if the plain folder that it was made from is being read too.
+    """
+    is_of_a_folder = run.get("corpus") and run.get("corpus_version") is None
+    origin = f"{Location.of(run['corpus']).real()}/" if is_of_a_folder else ""
+    if result == folder:
+        return origin != f"{folder.real()}/"
+    return run["verb"] == "export" and not origin.startswith(f"{folder.real()}/")
 
 
 def _list_archives(archives: Sequence[Item]) -> list[pa.Table]:

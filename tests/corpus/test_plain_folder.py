@@ -120,6 +120,7 @@ def test_a_result_inside_the_folder_does_not_join_it(tmp_path):
     patchspark.export(corpus=album, output=album / "out", engine=THREADS)
     patchspark.reconstruct(photo(9), corpus=album, output=album / "mosaic", engine=THREADS)
     assert len(select(album, Subset()).names()) == 2
+    assert ids(album / "out") == ids(album)
     photos(album / "out", [5])
     assert ids(album) == {id_of(jpeg(seed)) for seed in (0, 1, 5)}
 
