@@ -10,9 +10,11 @@ import logging
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from patchspark.corpus.columns import no_rows
 from patchspark.corpus.commit import Change, commit
 from patchspark.corpus.erase import unerased
 from patchspark.corpus.files import Author
+from patchspark.corpus.schema import CATALOG
 from patchspark.corpus.scrub import Scrub
 from patchspark.corpus.snapshot import Snapshot
 from patchspark.corpus.strays import Stray, find_strays
@@ -30,9 +32,8 @@ def tidy(corpus: Snapshot, *, thorough: bool = False) -> Snapshot:
     """
     corpus = sweep(corpus, thorough=thorough)
     if left := strays_to_report(corpus):
-        lacking = pa.chunked_array(
-            [c for s in left if s.rows for c in s.only_copies()["image_id"].chunks], pa.string()
-        )
+        copies = (stray.only_copies() for stray in left if stray.rows)
+        lacking = pa.concat_tables([no_rows(CATALOG), *copies])["image_id"]
         logger.warning(
             f"Kept data files that are not in the table: {len(left):,}, such as {left[0].name}."
             f" Images in them that the corpus lacks: {len(lacking.unique()):,}."
@@ -44,6 +45,8 @@ def tidy(corpus: Snapshot, *, thorough: bool = False) -> Snapshot:
 
 
 def sweep(corpus: Snapshot, *, thorough: bool = False) -> Snapshot:
+    if find_strays(corpus):
+        corpus = corpus.latest()
     strays = find_strays(corpus)
     if any(stray.may_be_committed and stray.seems_abandoned() for stray in strays):
         corpus = end_epoch(corpus)
@@ -93,7 +96,7 @@ def _clear(stray: Stray, erase_removed: bool) -> None:
         except DamagedCorpusError:
             return
     # Reading takes a while, in which a RESTORE may have brought the file back.
-    if stray.name not in corpus.state.dropped or stray.name not in corpus.latest().files:
+    if stray.name not in corpus.latest().files:
         stray.delete()
 
 

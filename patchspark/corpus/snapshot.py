@@ -27,7 +27,7 @@ from patchspark.corpus.log_state import LogState, replay
 from patchspark.corpus.manifest import Manifest, read_manifest
 from patchspark.corpus.names import called, image_names
 from patchspark.corpus.protocol import check_readable
-from patchspark.corpus.removals import Removals, read_removals, removals_of
+from patchspark.corpus.removals import Removals, editions, read_removals, removals_of
 from patchspark.corpus.salvage import IndexRows, distinct, salvage
 from patchspark.corpus.schema import CATALOG, NAMES
 from patchspark.errors import DamagedCorpusError, InputError
@@ -84,7 +84,9 @@ class Snapshot:
         return replace(corpus, removals=Removals(0, removals_of(corpus.noted_as_removed())))
 
     def latest(self) -> "Snapshot":
-        log = LogListing.of(self.location)
+        log, edition = LogListing.of(self.location), max(editions(self.location), default=0)
+        if (log.latest, edition) == (self.version, self.removals.edition):
+            return self
         return self._at(self.location, log, log.latest, self.index)
 
     def without(self, names: Collection[str]) -> "Snapshot":

@@ -1,6 +1,7 @@
 """Living with other Delta writers and readers."""
 
 import json
+import os
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -85,6 +86,15 @@ def test_a_file_that_another_writer_has_restored_meanwhile_is_not_erased(stocked
     DeltaTable(stocked).restore(2)
     sweep(seen, thorough=True)
     assert held(stocked) == list(range(8))
+
+
+def test_an_old_file_that_another_writer_has_just_committed_is_no_stray(stocked):
+    seen = Snapshot.open(stocked)
+    write_deltalake(stocked, foreign_rows([0]), mode="append")
+    for file in stocked.glob("*.parquet"):
+        os.utime(file, (0, 0))
+    sweep(seen, thorough=True)
+    assert len(seen_by_delta(stocked)) == 9
 
 
 def test_a_removed_photo_that_another_writer_appends_is_hidden_and_then_erased(stocked):

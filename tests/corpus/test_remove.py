@@ -52,7 +52,8 @@ def test_remove_takes_globs_and_refuses_what_matches_nothing(stocked, cli):
     assert cli(*remove, "--source", "first/*").summary["removed"] == 4
     assert cli(*remove, "--source", "first/*").summary["removed"] == 0
     assert_holds_once(stocked, range(4, 8))
-    cli(*remove, "--source", "*")
+    cli(*remove, "--source", "*", "--purge")
+    assert "no image has a name" in cli(*remove, "--source", "*").refusal
     assert cli("info", "--corpus", stocked, "--json").summary["images"] == 0
     assert cli("compact", *remove[1:]).summary["files_after"] == 0
     with pytest.raises(InputError, match="holds no images"):
