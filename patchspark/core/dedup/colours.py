@@ -11,7 +11,9 @@ _VIVID = 18
 def compare_colours(difference: Difference) -> tuple[bool, list[bool]]:
     """Whether something has another hue, and whether each picture is grey or merely tinted."""
     stride = max(round(difference.inside.size**0.5 / 80), 1)
-    usable = (difference.inside & ~difference.differs)[::stride, ::stride]
+    usable = difference.alike[::stride, ::stride]
+    if not usable.any():
+        return False, [False, False]
     planes = difference.planes[..., ::stride, ::stride][..., usable]
     chromas = planes[:, 1] + 1j * planes[:, 2]
     grey = [_is_monochrome(chroma) for chroma in chromas]

@@ -6,6 +6,7 @@ from patchspark.core.dedup.difference import spread_of
 from patchspark.core.dedup.kernels.pixels import highest
 
 _MOST_GROUNDS = 4
+_DARKEST_PAPER = 140
 
 
 def ground_of(luma: np.ndarray, within: np.ndarray) -> np.ndarray:
@@ -26,12 +27,25 @@ def solid(mask: np.ndarray, reach: int) -> np.ndarray:
     return highest(~highest(~mask, reach), reach)
 
 
-def is_graphic(luma: np.ndarray, within: np.ndarray) -> bool:
-    """Whether it is mostly paper or flat colour, as pages, charts and screenshots are."""
-    levels = luma[within]
-    counts = np.bincount(levels.astype(np.uint8), minlength=256)
-    paper = np.convolve(counts, np.ones(21), "same")
-    if paper[140:].max() > 0.6 * len(levels):  # A scan's paper is light, but not quite flat.
-        return True
-    pictorial = solid(within & ~ground_of(luma, within), max(round(len(levels) ** 0.5 / 80), 1))
-    return bool(pictorial.sum() < 0.3 * len(levels))
+def pictorial_part(luma: np.ndarray, within: np.ndarray) -> np.ndarray | None:
+    """The photos in a graphic, if it has any. None if the picture is no graphic.
+
+    A graphic is lines, letters or flat colour on a ground, as pages, charts and screenshots are.
+    """
+    counts = np.bincount(luma[::2, ::2][within[::2, ::2]].astype(np.uint8), minlength=256)
+    shares, area = counts / max(counts.sum(), 1), int(within.sum())
+    paper = np.convolve(shares, np.ones(21), "same")[_DARKEST_PAPER:]
+    is_scan = paper.max() > 0.6  # A scan's paper is light, but not quite flat.
+    if not is_scan and np.sort(shares)[-6:].sum() < 0.25:
+        return None
+    figure = within & ~ground_of(luma, within)
+    if is_scan:
+        figure &= np.abs(luma - (_DARKEST_PAPER + paper.argmax())) > 12
+    if figure.sum() > 0.7 * area:
+        return None
+    reach, contrast = max(round(area**0.5 / 50), 1), spread_of(luma, 1)
+    pictorial = solid(figure, reach)
+    if (contrast[pictorial] <= 1.5).sum() >= 0.45 * pictorial.sum():
+        return np.zeros_like(within)
+    printed = figure & (contrast > 40) & ~highest(pictorial, 2 * reach)
+    return pictorial if printed.sum() > 0.008 * area else None

@@ -6,22 +6,26 @@ a pair of clean files is held to a far stricter standard than a pair of battered
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from patchspark.core.dedup.kernels.pixels import (
     KNOTS,
     TERMS,
-    block_shifts,
+    enlarge,
     highest,
     model_terms,
     predicted,
 )
 from patchspark.core.dedup.views import View
 from patchspark.core.keypoints.overlay import Overlay
-from patchspark.core.keypoints.sampling import smooth
+from patchspark.core.keypoints.sampling import Octaves, smooth
 
-_FITTED = 1500
+THUMBNAIL = 70**2
+"""In pixels."""
+_UNTONED, _NO_LIMIT = (128.0, 1.0, 0.0), 10**9
+_FITTED = 800
 """About how many samples the prediction is fitted to."""
 _EDGES = np.array([4, 10, 25, 60], np.float32)
 """The classes of local contrast. Compression and resampling leave more where there is more."""
@@ -36,6 +40,8 @@ _AS_IT_IS = np.r_[np.linspace(0, 255, KNOTS), np.zeros(TERMS - KNOTS)]
 class Difference:
     """Arrays on one grid. Those of the two pictures have the first's and then the second's."""
 
+    box: np.ndarray
+    """What the grid covers of the first picture."""
     planes: np.ndarray
     """Shape (2, 3, rows, columns): luma and chroma as they are."""
     matched: np.ndarray
@@ -44,89 +50,141 @@ class Difference:
     differs: np.ndarray
     unexplained: float
     """The usual error at edges, as a share of their contrast."""
+    toned: bool
+    """Whether one is lighter, darker or harder than the other."""
 
-    @property
-    def toned(self) -> bool:
-        """Whether one is visibly lighter, darker or harder than the other."""
-        first, second = self.planes[:, 0, ::4, ::4][:, self.inside[::4, ::4]]
-        return _median(np.abs(first - second)) > 4 + 40 * self.unexplained
-
-    @property
-    def moved(self) -> float:
-        """The share of the textured blocks whose content has shifted, as between two exposures."""
-        first, second = self.matched
-        shifts = block_shifts((first + second) / 2, first - second, self.inside & ~self.differs)
-        return float((shifts > 0.5).sum() / max(len(shifts), 20))
+    @cached_property
+    def alike(self) -> np.ndarray:
+        """What is inside both, and not near anything that differs."""
+        return self.inside & ~highest(self.differs, 5)
 
 
-def difference_of(overlay: Overlay, views: tuple[View, View], most: int) -> Difference | None:
-    """On a grid of about `most` squared samples or fewer. None if too little is shared."""
-    planes = _planes(overlay, views, most)
+def difference_of(
+    overlay: Overlay, views: tuple[View, View], *, in_print: bool = False
+) -> Difference | None:
+    """Over all that two pictures share. None if that is too little.
+
+    `in_print`, a difference counts even if it is as fine as those that resampling leaves.
+    """
+    planes = _planes(overlay, views, in_print)
     if planes is None:
         return None
     outside = np.isnan(planes[0, 0] + planes[1, 0])
     outside[[0, -1]] = outside[:, [0, -1]] = True
     inside = ~highest(outside, 2 if outside.size > 4000 else 1)
-    np.nan_to_num(planes, copy=False, posinf=np.inf, neginf=-np.inf)
-    if (count := int(inside.sum())) < 150:
+    np.fmax(planes[:, 0], 0, out=planes[:, 0])
+    within = np.flatnonzero(inside)
+    if len(within) < 150 or inside.size < 400:
         return None
-    places = np.argwhere(inside)[:: count // _FITTED | 1]
-    models = [_fitted(planes[side], planes[1 - side, 0], places) for side in (0, 1)]
+    some = within[:: len(within) // 4000 | 1]
+    lumas = planes.reshape(2, 3, -1)[:, 0, some]
+    is_toned = _tone_gap(lumas) > 2
+    matched, gain = _matched(planes, some, is_toned)
+    gap = (matched[0] - matched[1]) * gain
+    if not in_print:
+        smooth(gap * inside, gap)
+    error = np.abs(gap)
+    contrast = np.minimum(spread_of(matched[0]), spread_of(matched[1])) * gain
+    errors, contrasts = error.ravel()[some], contrast.ravel()[some]
+    allowed = _in_print(error, contrast, inside) if in_print else _in_photos(errors, contrasts)
+    differs = (error > allowed.min()) & inside
+    rows = np.flatnonzero(differs)
+    near = contrast.ravel()[rows]
+    bar = np.maximum(allowed[np.searchsorted(_EDGES, near)], (0.03 if in_print else 0.22) * near)
+    if is_toned:  # The curve is least sure in vivid colours, and where it was cut off.
+        seen = planes.reshape(2, 3, -1)[..., rows]
+        vividness = np.abs(seen[:, 1:]).max(axis=1)
+        is_clipped = (np.abs(seen[:, 0] - 128) + 1.4 * vividness).max(axis=0) > 110
+        bar += 3 + 0.25 * vividness.max(axis=0) + (0 if in_print else 10) * is_clipped
+    differs.ravel()[rows] = error.ravel()[rows] > bar
+    unexplained = _median((errors / (contrasts + 10))[contrasts >= _median(contrasts)])
+    return Difference(overlay.overlap, planes, matched, inside, differs, unexplained, is_toned)
+
+
+def _in_photos(errors: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """The error that is allowed in each class of contrast."""
+    kinds = np.searchsorted(_EDGES, contrasts)
+    usual = np.array([_median(errors[kinds == kind]) for kind in range(len(_EDGES) + 1)])
+    # Compression rings some way from an edge, into what is flat in the cleaner picture.
+    return (7 + 6 * np.maximum(usual, 0.45 * usual.max())).clip(_LEAST_ALLOWED, _MOST_ALLOWED)
+
+
+def _in_print(error: np.ndarray, contrast: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The same for a graphic. A thumbnail of one looks like that of many, so it must be exact."""
+    at_edges = error[inside & (contrast > _EDGES[2])]
+    if inside.size < THUMBNAIL or not len(at_edges):
+        return np.full(len(_EDGES) + 1, 4.0)
+    return np.full(len(_EDGES) + 1, min(7 + 2.4 * np.percentile(at_edges, 95), 45))
+
+
+def _tone_gap(lumas: np.ndarray) -> float:
+    """The usual gap between levels of equal rank, which noise and resampling leave alone."""
+    first, second = np.sort(lumas)
+    return float(np.abs(first - second).clip(0, 8).mean())
+
+
+def _matched(planes: np.ndarray, some: np.ndarray, is_toned: bool) -> tuple[np.ndarray, np.float32]:
+    """Both lumas, one of them as it predicts the other, and how much to magnify their gap."""
+    lumas = planes.reshape(2, 3, -1)[:, 0, some]
+    # Rare highlights and shadows need samples of their own, if the tones were changed at all.
+    extremes = np.argsort(lumas.sum(axis=0))[np.r_[:30, -30:0]] if is_toned else []
+    chosen = np.r_[some[:: len(some) // _FITTED | 1], some[extremes]]
+    places = np.column_stack(np.divmod(chosen, planes.shape[-1])).clip(
+        2, np.subtract(planes.shape[2:], 3)
+    )
+    models = [_fitted(planes[side], planes[1 - side], places, is_toned) for side in (0, 1)]
     source = int(models[1][1] < models[0][1])
     matched = planes[:, 0].copy()
     matched[source] = predicted(planes[source], models[source][0])
     # A copy with less contrast hides its differences in proportion.
-    spreads = [planes[side, 0][tuple(places.T)].std() + 1 for side in (source, 1 - source)]
-    gain = np.float32(np.clip(spreads[0] / spreads[1], 1, 2))
-    error = np.abs(matched[0] - matched[1]) * gain
-    contrast = np.minimum(spread_of(matched[0]), spread_of(matched[1])) * gain
-    classes = sum((contrast > edge).view(np.uint8) for edge in _EDGES)
-    some = inside.ravel().nonzero()[0][:: count // 8000 | 1]
-    errors, kinds, contrasts = (array.ravel()[some] for array in (error, classes, contrast))
-    usual = np.array([_median(errors[kinds == kind]) for kind in range(len(_EDGES) + 1)])
-    # Compression rings some way from an edge, into what is flat in the cleaner picture.
-    allowed = 7 + 6 * np.maximum(usual, 0.45 * usual.max())
-    allowed = allowed.clip(_LEAST_ALLOWED, _MOST_ALLOWED).astype(np.float32)
-    unexplained = _median((errors / (contrasts + 10))[contrasts >= np.median(contrasts)])
-    return Difference(planes, matched, inside, (error > allowed[classes]) & inside, unexplained)
+    spreads = lumas.std(axis=1) + 1
+    return matched, np.float32(np.clip(spreads[source] / spreads[1 - source], 1, 2))
 
 
 def spread_of(luma: np.ndarray, reach: int = 2) -> np.ndarray:
     """The contrast around each pixel."""
-    return highest(luma, reach) + highest(-luma, reach)
+    spread = highest(luma, reach)
+    spread += highest(-luma, reach)
+    return spread
 
 
-def _planes(overlay: Overlay, views: tuple[View, View], most: int) -> np.ndarray | None:
-    def sampled(first: object, second: object, most: int) -> np.ndarray | None:
-        untoned = Overlay(first, second, overlay.matrix, (128.0, 1.0, 0.0))
-        samples = untoned.sample(overlay.overlap, most)
-        return samples and np.stack([samples.first, samples.second])
+def _planes(overlay: Overlay, views: tuple[View, View], in_print: bool) -> np.ndarray | None:
+    box = overlay.overlap
+    side = float(np.prod(box[1] - box[0])) ** 0.5 / overlay.step_in(box, _NO_LIMIT)
 
-    if (lumas := sampled(overlay.first, overlay.second, most)) is None:
+    def sampled(first: Octaves, second: Octaves, step: float) -> list[np.ndarray] | None:
+        samples = Overlay(first, second, overlay.matrix, _UNTONED).sample(box, int(side / step) + 1)
+        return samples and [samples.first, samples.second]
+
+    # Steps of a little over a power of two, in the coarser picture's pixels, are quick to sample.
+    step = 1.0 if in_print or side < 200 else 1.13 if side < 480 else 2.0
+    if not (lumas := sampled(overlay.first, overlay.second, step)):
         return None
-    planes = np.zeros((2, 3, *lumas.shape[1:]), np.float32)
-    for side in (0, 1):
-        smooth(lumas[side], planes[side, 0])
+    planes = np.zeros((2, 3, *lumas[0].shape), np.float32)
+    for luma, own in zip(lumas, planes, strict=True):
+        smooth(luma, own[0])
     for band in (0, 1):
-        chromas = sampled(views[0].chroma[band], views[1].chroma[band], min(most, 128))
-        if chromas is not None:
-            rows, cols = (
-                ((np.arange(fine) + 0.5) * coarse / fine).astype(int)
-                for fine, coarse in zip(lumas.shape[1:], chromas.shape[1:], strict=True)
-            )
-            planes[:, 1 + band] = (chromas - 128).take(cols, axis=2).take(rows, axis=1)
+        chromas = sampled(views[0].chroma[band], views[1].chroma[band], 2 if side < 200 else 4)
+        for chroma, own in zip(chromas or (), planes, strict=False):
+            enlarge(chroma - 128, own[1 + band])
     return planes
 
 
-def _fitted(source: np.ndarray, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights that predict `target`, robustly, and their error relative to its spread."""
-    terms, levels = model_terms(source, places), target[tuple(places.T)].astype(np.float64)
-    trust, departure = np.ones(len(levels)), levels - terms @ _AS_IT_IS
-    for _ in range(4):
-        weighted = terms.T * trust
-        change = np.linalg.solve(weighted @ terms + _STIFFNESS, weighted @ departure)
-        errors = np.abs(terms @ change - departure)
-        trust = 1 / (1 + (errors / (2 + 3 * _median(errors))) ** 2) ** 2
+def _fitted(
+    source: np.ndarray, target: np.ndarray, places: np.ndarray, is_toned: bool
+) -> tuple[np.ndarray, float]:
+    """Weights that predict the luma of `target`, robustly, and their error relative to its spread."""
+    terms, (levels, *chroma) = model_terms(source, places), target[:, *places.T].astype(np.float64)
+    if not is_toned and np.abs(chroma).max() > 6:  # Only grey is mixed from the colours anew.
+        terms[:, KNOTS : KNOTS + 2] = 0
+    departure = levels - terms @ _AS_IT_IS
+    errors = np.zeros(len(levels)) if is_toned else np.abs(departure)
+    stiffness = _STIFFNESS + (0 if is_toned else 0.3) * np.eye(TERMS)
+    for _ in range(4 if is_toned else 2):
+        trust = 1 / (1 + (errors / (2 + 3 * _median(errors))) ** 2)
+        weighted = terms.T * (trust if is_toned else trust**2)
+        change = np.linalg.solve(weighted @ terms + stiffness, weighted @ departure)
+        errors = np.abs((terms @ (_AS_IT_IS + change)).clip(0, 255) - levels)
     return (_AS_IT_IS + change).astype(np.float32), errors.clip(0, 15).mean() / (levels.std() + 1)
 
 

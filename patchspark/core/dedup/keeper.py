@@ -5,7 +5,9 @@ from patchspark.core.keypoints.geometry import pose
 
 _LEAST_DETAIL = 0.4
 """A picture with a smaller share of another's resolution cannot stand in for it."""
-_GRAPHIC_LOSS = 0.002
+_LEAST_IN_CLOSE_UP = 0.5
+"""The same for a crop, which is often made to show more detail."""
+_GRAPHIC_LOSS = 0.0003
 
 
 def covers(likeness: Likeness, min_cover: float) -> bool:
@@ -13,7 +15,12 @@ def covers(likeness: Likeness, min_cover: float) -> bool:
     keeper, copy = likeness.first, likeness.second
     if keeper.collage or copy.collage or keeper.detail < _LEAST_DETAIL:
         return False
-    if keeper.marked and (copy.marked or copy.detail >= _LEAST_DETAIL):
+    if keeper.more > 0.1 and keeper.detail < _LEAST_IN_CLOSE_UP**2 * copy.detail:
+        return False
+    if keeper.marked and copy.detail >= _LEAST_DETAIL:
+        return False
+    # Two captions on one photo make two pictures, unless the bare photo is there to keep.
+    if all(side.marked or side.lettered for side in (keeper, copy)):
         return False
     return copy.more <= (_GRAPHIC_LOSS if likeness.graphic else 1 - min_cover)
 
@@ -41,8 +48,8 @@ def advantage(likeness: Likeness, min_cover: float) -> str | None:
 _MERITS = (
     "most complete",
     "no stamp or caption",
-    "highest resolution",
     "no frame",
+    "highest resolution",
     "in colour",
     "not squashed",
     "highest resolution",
@@ -57,8 +64,8 @@ def _leads(own: Side, other: Side) -> tuple[bool, ...]:
     return (
         own.more > other.more + 0.015 and own.detail > 0.6,
         other.marked,
-        own.detail > 1.7,
         other.framed,
+        own.detail > 1.7,
         other.grey,
         is_squashed and other.square,
         own.detail > 1.05,

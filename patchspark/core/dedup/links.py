@@ -8,8 +8,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from patchspark.core.dedup.candidates import MOST_CANDIDATES, places_in_runs
 from patchspark.core.dedup.pictures import Pictures, Places
-from patchspark.core.dedup.verdict import Likeness
 from patchspark.core.dedup.shelf import Shelf
+from patchspark.core.dedup.verdict import Likeness
 from patchspark.core.keypoints.geometry import apply, corners, inverse
 from patchspark.engines.base import Engine
 from patchspark.progress import Advance, track

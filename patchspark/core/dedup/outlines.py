@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 from PIL import Image
-from scipy.fft import dct
 
 from patchspark.core.dedup.candidates import CANDIDATE
 from patchspark.core.keypoints.describe import quantised
@@ -19,7 +18,8 @@ _SIDE = 16
 _DOWN, _ACROSS = np.array(
     sorted(np.ndindex(6, 6), key=lambda wave: wave[0] ** 2 + wave[1] ** 2)[1:33]
 ).T
-_COSINES = dct(np.eye(_SIDE), axis=0, norm="ortho")
+_COSINES = np.cos(np.outer(np.arange(6), np.arange(_SIDE) + 0.5) * np.pi / _SIDE)
+_COSINES[0] /= np.sqrt(2)
 # Photos are strongest at the lowest frequencies, which say least about which photo it is.
 _WAVES = np.einsum("wy,wx,w->wyx", _COSINES[_DOWN], _COSINES[_ACROSS], np.hypot(_DOWN, _ACROSS))
 _TRANSPOSED = np.argmax((_DOWN[:, None] == _ACROSS) & (_ACROSS[:, None] == _DOWN), axis=1)

@@ -5,18 +5,25 @@ border of the shared part: a scene runs on across it, while a frame or a neighbo
 seam. Beyond a seam, flat ground with some lettering is a frame, and anything else another picture.
 """
 
+import enum
 from dataclasses import dataclass
 
 import numpy as np
 
 from patchspark.core.dedup.content import ground_of, solid
-from patchspark.core.dedup.difference import spread_of
-from patchspark.core.keypoints.geometry import compose, inverse, pose
+from patchspark.core.keypoints.geometry import apply, compose, corners, inverse, pose
 from patchspark.core.keypoints.sampling import Octaves, sample
 
 _SIDE = 280
 _BAND = 7
 """How many pixels on either side of a border are looked at."""
+
+
+class _Border(enum.Enum):
+    SCENE = enum.auto()
+    BLANK = enum.auto()
+    FAINT_SEAM = enum.auto()
+    SEAM = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,8 @@ class Surround:
     """The share of the scene that lies beyond the shared part."""
     framed: bool = False
     """Whether there are bars, blank corners or a window around the scene."""
+    lettered: bool = False
+    """Whether that frame holds a caption or other marks."""
     collage: bool = False
     """Whether there is another picture."""
 
@@ -38,6 +47,9 @@ def surround_of(picture: Octaves, other: Octaves, matrix: np.ndarray, graphic: b
     grid = np.array([[step, 0, 0], [0, step, 0]])
     # Alignment is sure to about a pixel of the coarser picture.
     slack = 1.2 * max(1, step * pose(matrix).scale)
+    ends = apply(matrix, corners(picture.box))
+    if (ends >= -slack).all() and (ends <= np.add(other.shape, slack)).all():
+        return Surround(1.0)
     beyond = _beyond_each_side(compose(matrix, grid), (rows, cols), other.shape, slack)
     outer = beyond.any(axis=0)
     if outer.mean() < 0.004:
@@ -45,23 +57,38 @@ def surround_of(picture: Octaves, other: Octaves, matrix: np.ndarray, graphic: b
     luma = np.empty((rows, cols), np.float32)
     sample(picture, grid, luma)
     shared, reach = int((~outer).sum()), max(round(luma.size**0.5 / 40), 2)
-    borders = [
-        _border(picture, other.shape, matrix, side, max(step, 0.5 / pose(matrix).scale))
-        if beyond[side].any()
-        else None
+    step, ground = max(step, 0.5 / pose(matrix).scale), ground_of(luma, outer)
+    borders = {
+        side: _border(picture, other.shape, matrix, side, step)
         for side in range(4)
-    ]
-    cut = beyond[[border == "seam" for border in borders]].any(axis=0)
-    ground, runs_on = ground_of(luma, outer), "scene" in borders
-    if cut.any() or not runs_on:
-        foreign = (cut if runs_on else outer) & ~ground
-        pictorial = solid(foreign & (spread_of(luma, 2) > 0), reach).sum()
-        if pictorial > 0.04 * shared or (cut & ~ground).sum() > 0.6 * shared:
+        if beyond[side].any()
+    }
+    runs_on = any(border is _Border.SCENE for border in borders.values())
+    cut = np.zeros_like(outer)
+    for side, border in borders.items():
+        is_picture = border is not _Border.SCENE and _is_picture(
+            beyond[side] & ~ground, shared, reach
+        )
+        # A pasted picture ends on every side. If the scene runs on elsewhere, a faint seam is
+        # more likely to be a horizon or a wall.
+        if is_picture and (border is _Border.SEAM or not runs_on):
             return Surround(shared / luma.size, collage=True)
+        if border in (_Border.SEAM, _Border.FAINT_SEAM) and not is_picture:
+            cut |= beyond[side]
     scene = outer if graphic else outer & ~cut
     # Blank ground is no loss, but a picture that runs on into it is still the fuller one.
     more = (scene & ~ground).sum() + (0.05 if runs_on else 0) * scene.sum()
-    return Surround(shared / luma.size, float(more / (more + shared)), framed=bool(cut.any()))
+    lettered = bool((cut & ~ground).sum() > 0.005 * shared)
+    return Surround(shared / luma.size, float(more / (more + shared)), bool(cut.any()), lettered)
+
+
+def _is_picture(figure: np.ndarray, shared: int, reach: int) -> bool:
+    """Whether what stands out from the ground is more than some lettering."""
+    count = figure.sum()
+    return bool(
+        count > 0.6 * shared
+        or (count > 0.03 * shared and solid(figure, reach).sum() > 0.03 * shared)
+    )
 
 
 def _beyond_each_side(
@@ -78,8 +105,8 @@ def _beyond_each_side(
 
 def _border(
     picture: Octaves, other: tuple[int, int], matrix: np.ndarray, side: int, step: float
-) -> str:
-    """How the picture crosses one side of the other: by a "seam", "blank", or as one "scene"."""
+) -> _Border:
+    """How the picture crosses one side of the other."""
     axis, far = divmod(side, 2)
     back = inverse(matrix)
     outward = (1 if far else -1) * step / np.hypot(*back[:, axis])
@@ -90,13 +117,12 @@ def _border(
     sample(picture, compose(back, grid), strip)
     strip = strip[:, np.isfinite(strip[: _BAND + 3]).all(axis=0)]
     if strip.shape[1] < 8:
-        return "blank"
-    steps = np.abs(strip[2:] - strip[:-2])
-    across = steps[_BAND - 2 : _BAND + 1].max(axis=0)
-    within = steps[: _BAND - 4].max(axis=0)
-    if (across > 2 * within + 8).mean() > 0.5:
-        return "seam"
+        return _Border.BLANK
     ground = np.median(strip[_BAND + 2])
     if (np.abs(strip[_BAND + 2] - ground) <= 5).mean() > 0.93:
-        return "seam" if (np.abs(strip[_BAND - 3] - ground) > 10).mean() > 0.2 else "blank"
-    return "scene"
+        is_cut = (np.abs(strip[_BAND - 3] - ground) > 10).mean() > 0.2
+        return _Border.SEAM if is_cut else _Border.BLANK
+    steps = np.log(np.abs(strip[2:] - strip[:-2]) + 2).mean(axis=1)
+    beside = np.r_[steps[_BAND - 6 : _BAND - 4], steps[_BAND + 2 : _BAND + 4]]
+    rise = steps[_BAND - 3 : _BAND + 1].max() - beside[np.isfinite(beside)].mean()
+    return _Border.SEAM if rise > 1.5 else _Border.FAINT_SEAM if rise > 0.55 else _Border.SCENE

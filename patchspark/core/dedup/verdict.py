@@ -1,24 +1,27 @@
 """Decides on the pixels whether two pictures are copies, and which of them to keep."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from patchspark.core.dedup.colours import compare_colours
-from patchspark.core.dedup.content import is_graphic
-from patchspark.core.dedup.difference import Difference, difference_of
+from patchspark.core.dedup.content import pictorial_part
+from patchspark.core.dedup.difference import THUMBNAIL, Difference, difference_of
+from patchspark.core.dedup.kernels.pixels import highest
 from patchspark.core.dedup.marks import marked_sides
+from patchspark.core.dedup.motion import Motion, motion_of
 from patchspark.core.dedup.surround import surround_of
 from patchspark.core.dedup.views import PRINT_SIDE, USUAL_SIDE, View
 from patchspark.core.keypoints.agreement import compare
 from patchspark.core.keypoints.geometry import compose, inverse
-from patchspark.core.keypoints.overlay import LOOSE, Overlay, align
+from patchspark.core.keypoints.overlay import Overlay, align
 
 Viewer = Callable[[int], View]
 """Gives a picture at about some side."""
 
-_GRID, _PRINT_GRID = 320, 1400
+_LEAST_AGREEING = 40
+"""Textured samples of the coarse look."""
 _LEAST_SHARE = 0.1
 """Of the larger picture. Less is a piece of it, which `audit` traces."""
 _MOST_UNEXPLAINED = 0.075
@@ -37,6 +40,7 @@ class Side:
     """Its pixels to one of the other's, along the axis where it has fewest."""
     marked: bool
     framed: bool
+    lettered: bool
     collage: bool
     grey: bool
     toned: bool
@@ -62,21 +66,26 @@ class Likeness:
 def likeness_of(first: Viewer, second: Viewer, matrix: np.ndarray) -> Likeness | str:
     """Compare two pictures, from a rough transform. If they are not alike, say why not."""
     views = first(USUAL_SIDE), second(USUAL_SIDE)
-    overlay = _aligned(views, matrix)
-    if not overlay or not (difference := difference_of(overlay, views, _GRID)):
+    if not (overlay := _aligned(views, matrix)) or not (laid := _laid(overlay, views)):
         return "unlike"
+    overlay, difference, motion = laid
     matrix = _rescaled(overlay.matrix, 1 / views[0].reduction, 1 / views[1].reduction)
     if difference.unexplained > _MOST_UNEXPLAINED:
         return "unlike in detail"
-    graphic = all(is_graphic(luma, difference.inside) for luma in difference.planes[:, 0])
-    if (marked := marked_sides(difference)) is None or (graphic and marked):
-        return "changed"
-    if difference.moved > _MOST_MOVED:
+    if motion.moved > _MOST_MOVED:
         return "moved"
+    if (marked := marked_sides(difference)) is None:
+        return "changed"
     recoloured, grey = compare_colours(difference)
     if recoloured:
         return "recoloured"
-    if graphic and not _same_print(first, second, matrix, difference):
+    pictorial = _pictorial(difference, views, int(0 in marked))
+    graphic = pictorial is not None
+    if pictorial is not None and marked:
+        # On a page or a screen, what looks like a stamp is the content.
+        if (difference.differs & pictorial).sum() < 0.5 * difference.differs.sum():
+            return "changed in print"
+    elif pictorial is not None and not _same_print(first, second, matrix, pictorial):
         return "changed in print"
     sides = [
         _side(views[side], views[1 - side], turn, difference, graphic, side in marked, grey[side])
@@ -93,22 +102,53 @@ def _aligned(views: tuple[View, View], matrix: np.ndarray) -> Overlay | None:
     overlay = align(views[0].luma, views[1].luma, start, (24, 48))
     if not overlay or not (coarse := compare(overlay, 48)):
         return None
-    agreeing = coarse.agree.sum()
-    if agreeing < 40 or agreeing < 1.2 * coarse.disagree.sum():
-        return None
-    return overlay.aligned(overlay.overlap, 110, 2, LOOSE)
+    # A large stamp can drag the alignment away from a start that was right.
+    unmoved = coarse.disagree.any() and compare(replace(overlay, matrix=start), 48)
+    if unmoved and unmoved.agree.sum() >= coarse.agree.sum():
+        overlay, coarse = replace(overlay, matrix=start), unmoved
+    is_like = coarse.agree.sum() > max(_LEAST_AGREEING, 1.1 * coarse.disagree.sum())
+    return overlay if is_like and _has_detail(coarse.first) else None
 
 
-def _same_print(first: Viewer, second: Viewer, matrix: np.ndarray, seen: Difference) -> bool:
+def _laid(
+    overlay: Overlay, views: tuple[View, View], *, in_print: bool = False
+) -> tuple[Overlay, Difference, Motion] | None:
+    """The difference, once the alignment is as good as the parts that are alike can make it."""
+    for is_last in (False, False, True):
+        if not (difference := difference_of(overlay, views, in_print=in_print)):
+            return None
+        motion = motion_of(difference)
+        is_settled = difference.unexplained < 0.04 and not difference.differs.any()
+        is_hopeless = difference.unexplained > _MOST_UNEXPLAINED and motion.moved > 0.4
+        if is_last or is_settled or is_hopeless or motion.misaligned < (0.1 if in_print else 0.25):
+            break
+        overlay = replace(overlay, matrix=compose(overlay.matrix, motion.correction))
+    return overlay, difference, motion
+
+
+def _pictorial(difference: Difference, views: tuple[View, View], side: int) -> np.ndarray | None:
+    """`pictorial_part` of one side. In a thumbnail print is a blur, so the larger picture says."""
+    if difference.inside.size > 4 * THUMBNAIL:
+        return pictorial_part(difference.planes[side, 0], difference.inside)
+    luma = max((view.luma.luma for view in views), key=np.size).astype(np.float32)
+    is_faint = luma.size < THUMBNAIL and luma.std() < 25
+    is_photo = not is_faint and pictorial_part(luma, np.ones(luma.shape, bool)) is None
+    return None if is_photo else np.zeros_like(difference.inside)
+
+
+def _has_detail(luma: np.ndarray) -> bool:
+    """Blank pictures, gradients and stripes are all alike, and so are no one's copies."""
+    return all((np.abs(np.diff(luma, 2, axis)) > 2.5).sum() >= 8 for axis in (0, 1))
+
+
+def _same_print(first: Viewer, second: Viewer, matrix: np.ndarray, pictorial: np.ndarray) -> bool:
     """One figure may be all that tells two forms apart, so graphics get a closer look."""
-    if seen.inside.size > 0.9 * _GRID**2:
-        views = first(PRINT_SIDE), second(PRINT_SIDE)
-        start = _rescaled(matrix, views[0].reduction, views[1].reduction)
-        overlay = align(views[0].luma, views[1].luma, start, (_GRID,))
-        if not overlay or not (closer := difference_of(overlay, views, _PRINT_GRID)):
-            return False
-        seen = closer
-    return bool(seen.differs.sum() < 2)
+    views = first(PRINT_SIDE), second(PRINT_SIDE)
+    start = _rescaled(matrix, views[0].reduction, views[1].reduction)
+    if not (laid := _laid(Overlay(views[0].luma, views[1].luma, start), views, in_print=True)):
+        return False
+    places = np.argwhere(laid[1].differs) * pictorial.shape // laid[1].differs.shape
+    return bool((~highest(pictorial, 3)[tuple(places.T)]).sum() < 2)
 
 
 def _side(
@@ -128,6 +168,7 @@ def _side(
         detail=float(1 / stretches.max()),
         marked=marked,
         framed=surround.framed,
+        lettered=surround.lettered,
         collage=surround.collage,
         grey=grey,
         toned=difference.toned,

@@ -9,7 +9,7 @@ from PIL import Image
 from patchspark.core.keypoints.sampling import Octaves, octaves_of
 from patchspark.imaging.decode import decode_reduced
 
-USUAL_SIDE, PRINT_SIDE = 400, 1400
+USUAL_SIDE, PRINT_SIDE = 640, 1400
 """A picture is halved while its longer side stays at least this. Print needs more."""
 
 

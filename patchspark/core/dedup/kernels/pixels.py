@@ -4,10 +4,12 @@ import numpy as np
 
 from patchspark.jit import allocating_kernel, inline
 
-KNOTS = 9
+KNOTS = 13
 """Of a tone curve, evenly spaced from black to white."""
 TERMS = KNOTS + 6
 """Then two of colour, and two of sharpness along each axis."""
+_PRIMARIES = np.array([(0, 1.402, 0.299), (-0.344, -0.714, 0.587), (1.772, 0, 0.114)], np.float32)
+"""For red, green and blue: what the two chromas add to the luma, and its share of the luma."""
 _BLOCK = 16
 
 
@@ -42,27 +44,43 @@ def _raise(values: np.ndarray, target: np.ndarray) -> None:
 
 
 @allocating_kernel
+def enlarge(small: np.ndarray, large: np.ndarray) -> None:
+    """Fill `large` with the nearest values of `small`, and with 0 for NaN."""
+    height, width = large.shape
+    cols = ((np.arange(width) + 0.5) * small.shape[1] / width).astype(np.uint32)
+    for row in range(height):
+        line, target = small[int((row + 0.5) * len(small) / height)], large[row]
+        for col in range(width):
+            target[col] = 0 if np.isnan(line[cols[col]]) else line[cols[col]]
+
+
+@allocating_kernel
 def model_terms(planes: np.ndarray, places: np.ndarray) -> np.ndarray:
     """What `predicted` weighs at some places, from a picture's luma and two chroma planes."""
     terms = np.zeros((len(places), TERMS))
     for i in range(len(places)):
         row, col = places[i, 0], places[i, 1]
-        knot, past = _knot(planes[0, row, col])
-        terms[i, knot], terms[i, knot + 1] = 1 - past, past
-        for term, value in enumerate(_others(planes, row, col)):
+        others = _others(planes, row, col)
+        for primary in range(3):
+            knot, past = _knot(planes[0, row, col], others, primary)
+            terms[i, knot] += _PRIMARIES[primary, 2] * (1 - past)
+            terms[i, knot + 1] += _PRIMARIES[primary, 2] * past
+        for term, value in enumerate(others):
             terms[i, KNOTS + term] = value
     return terms
 
 
 @allocating_kernel
 def predicted(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The luma after a tone curve, another mix of the colours, and a blur or a sharpening."""
+    """The luma after a tone curve on each primary, another mix of the colours, and a blur or a sharpening."""
     result = planes[0].copy()
     for row in range(2, len(result) - 2):
         for col in range(2, result.shape[1] - 2):
-            knot, past = _knot(planes[0, row, col])
-            value = weights[knot] + past * (weights[knot + 1] - weights[knot])
-            others = _others(planes, row, col)
+            others, value = _others(planes, row, col), np.float32(0)
+            for primary in range(3):
+                knot, past = _knot(planes[0, row, col], others, primary)
+                level = weights[knot] + past * (weights[knot + 1] - weights[knot])
+                value += _PRIMARIES[primary, 2] * level
             for term in range(TERMS - KNOTS):
                 value += weights[KNOTS + term] * others[term]
             result[row, col] = min(max(value, np.float32(0)), np.float32(255))
@@ -70,9 +88,12 @@ def predicted(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _knot(level: float) -> tuple[int, float]:
-    place = min(max(level, np.float32(0)), np.float32(255)) * np.float32((KNOTS - 1) / 255.01)
-    return np.uint32(place), place - np.float32(np.uint32(place))
+def _knot(luma: float, chroma: tuple, primary: int) -> tuple[int, float]:
+    """The knot below a primary's level, and how far past it that is."""
+    level = luma + _PRIMARIES[primary, 0] * chroma[0] + _PRIMARIES[primary, 1] * chroma[1]
+    place = level * np.float32((KNOTS - 1) / 255)
+    knot = np.uint32(min(max(place, np.float32(0)), np.float32(KNOTS - 2)))
+    return knot, place - np.float32(knot)
 
 
 @inline
@@ -90,31 +111,38 @@ def _others(planes: np.ndarray, row: int, col: int) -> tuple:
 
 
 @allocating_kernel
-def block_shifts(luma: np.ndarray, residual: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """For each textured block, how many pixels its content has moved (Lucas and Kanade, 1981).
+def block_equations(first: np.ndarray, second: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """For each textured block, the equations of its shift (Lucas and Kanade, 1981).
 
-    The length counts only along directions in which the block has edges.
+    A row is the block's centre, the 2x2 matrix and the right-hand side, scaled to a trace of 2.
     """
-    height, width = luma.shape
-    shifts, count = np.empty((height // _BLOCK + 1) * (width // _BLOCK + 1)), 0
+    height, width = first.shape
+    blocks, count = np.empty(((height // _BLOCK + 1) * (width // _BLOCK + 1), 8)), 0
     for top in range(1, height - _BLOCK // 2, _BLOCK):
         for left in range(1, width - _BLOCK // 2, _BLOCK):
             n = yy = yx = xx = ry = rx = y = x = r = 0.0
             for row in range(top, min(top + _BLOCK, height - 1)):
-                for col in range(left, min(left + _BLOCK, width - 1)):
+                for col in range(left + row % 2, min(left + _BLOCK, width - 1), 2):
                     if usable[row, col]:
-                        down = (luma[row + 1, col] - luma[row - 1, col]) / 2
-                        across = (luma[row, col + 1] - luma[row, col - 1]) / 2
+                        down, across = _slopes(first, second, row, col)
+                        gap = first[row, col] - second[row, col]
                         yy, yx, xx = yy + down * down, yx + down * across, xx + across * across
-                        ry, rx = ry + residual[row, col] * down, rx + residual[row, col] * across
-                        n, y, x, r = n + 1, y + down, x + across, r + residual[row, col]
-            if n < _BLOCK**2 / 2:
+                        ry, rx = ry + gap * down, rx + gap * across
+                        n, y, x, r = n + 1, y + down, x + across, r + gap
+            if n < _BLOCK**2 / 4:
                 continue
             # Without the means, so that a change of brightness on a slope is no movement.
             yy, yx, xx = yy - y * y / n + n, yx - y * x / n, xx - x * x / n + n
-            ry, rx = ry - r * y / n, rx - r * x / n
             if yy + xx > 16 * n:
-                explained = (xx * ry * ry - 2 * yx * ry * rx + yy * rx * rx) / (yy * xx - yx * yx)
-                shifts[count] = np.sqrt(2 * explained / (yy + xx))
+                blocks[count, 0], blocks[count, 1] = top + _BLOCK / 2, left + _BLOCK / 2
+                for i, value in enumerate((yy, yx, yx, xx, ry - r * y / n, rx - r * x / n)):
+                    blocks[count, 2 + i] = 2 * value / (yy + xx)
                 count += 1
-    return shifts[:count]
+    return blocks[:count]
+
+
+@inline
+def _slopes(first: np.ndarray, second: np.ndarray, row: int, col: int) -> tuple[float, float]:
+    down = first[row + 1, col] - first[row - 1, col] + second[row + 1, col] - second[row - 1, col]
+    across = first[row, col + 1] - first[row, col - 1] + second[row, col + 1] - second[row, col - 1]
+    return down / 4, across / 4
