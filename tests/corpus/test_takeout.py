@@ -36,7 +36,8 @@ def test_takeouts_sidecars_are_the_metadata_of_their_photos(tmp_path, corpus, fo
     assert metadata(corpus) == expected | {"a(2).jpg": {}}
 
 
-def test_a_sidecar_that_is_no_use_does_not_cost_the_photo(tmp_path, corpus):
+def test_a_sidecar_that_is_no_use_does_not_cost_the_photo(tmp_path, corpus, caplog):
     files = {"a.jpg": jpeg(0), "a.jpg.json": b"[" * 99_999, "b.jpg": jpeg(1), "b.json": b'{"x":1}'}
     ingest(write(tmp_path / "in", files), corpus)
     assert metadata(corpus) == {"a.jpg": {}, "b.jpg": {}}
+    assert "a.jpg.json is not valid JSON" in caplog.text

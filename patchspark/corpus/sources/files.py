@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from itertools import groupby
 from typing import IO
 
+import pyarrow as pa
+
 from patchspark.corpus.sources.containers import READ_ERRORS, Tar, Zip, open_archive
 from patchspark.corpus.sources.items import Item
 from patchspark.corpus.sources.tables import Table
@@ -48,7 +50,11 @@ class _Opener:
         self._table: Table | None = None
 
     def row(self, item: Item) -> bytes | None:
-        self._table = self._table or Table(self.open(item, ()))
+        if not self._table:
+            file = location_of(item)
+            # Arrow's own file spares a copy of every page.
+            stream = pa.OSFile(item.file) if file.is_local else file.open()
+            self._table = Table(self._streams.enter_context(stream))
         return self._table.read(item.column, *item.route)
 
     def open(self, item: Item, route: Sequence[int]) -> IO[bytes]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from patchspark.corpus.sources.items import IGNORED, Item
 from patchspark.corpus.sources.metadata import metadata_json
-from patchspark.corpus.sources.sidecars import MAX_SIDECAR_BYTES, json_fields
+from patchspark.corpus.sources.sidecars import MAX_SIDECAR_BYTES, json_fields, report_broken
 from patchspark.corpus.sources.tables import is_table
 from patchspark.corpus.sources.takeout import is_takeout, sidecar_names
 from patchspark.corpus.sources.voc import VocNotes
@@ -31,7 +31,8 @@ def list_folder(folder: Location, corpus: Location) -> Iterator[Item | None]:
     @cache
     def is_in_a_store(below: Location) -> bool:
         """Only its log tells which files of a Delta table count, and results are no sources."""
-        is_store = (below / LOG_FOLDER).exists() or "patchspark_format" in _fields(below / RUN_FILE)
+        is_result = "patchspark_format" in (_fields(below / RUN_FILE) or {})
+        is_store = is_result or (below / LOG_FOLDER).exists()
         return is_store or (below != folder and is_in_a_store(below.parent))
 
     for found in walk(folder, skip=[corpus], on_error=note_failure):
@@ -67,7 +68,9 @@ class _TakeoutNotes:
     def describe(self, photo: Location) -> dict[str, Any]:
         if files := self._json_files(photo.parent):
             for name in filter(None, map(files.get, sidecar_names(photo.name))):
-                if is_takeout(fields := _fields(photo.parent / name)):
+                if (fields := _fields(photo.parent / name)) is None:
+                    report_broken(photo.parent / name)
+                elif is_takeout(fields):
                     return fields
         return {}
 
@@ -78,7 +81,7 @@ def _json_files(folder: Location) -> dict[str, str]:
     return {}
 
 
-def _fields(file: Location) -> dict[str, Any]:
+def _fields(file: Location) -> dict[str, Any] | None:
     with suppress(OSError):
         if (found := find(file)).stamp and found.size <= MAX_SIDECAR_BYTES:
             return json_fields(file.read_bytes())

@@ -23,7 +23,7 @@ JSON_COLUMN = "__patchspark_metadata__"
 
 _USUAL_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp")
 _NAME_COLUMNS = ("file_name", "filename", "path", "key", "__key__")
-_BATCH_BYTES = 2**21
+_BATCH_BYTES = 2**19
 _LISTING_ROWS = 4096
 _MAX_ROWS_A_BYTE = 1
 """Even a null costs time, and a run of millions of them takes a few bytes."""
@@ -65,7 +65,7 @@ class Table:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._file = pq.ParquetFile(
-            stream, buffer_size=_BATCH_BYTES, pre_buffer=False, page_checksum_verification=True
+            stream, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
         )
         self.schema = self._file.schema_arrow
         self._cells: Iterator[Any] = iter(())
