@@ -77,7 +77,7 @@ def _keypoints(image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _inliers(points: np.ndarray, partners: np.ndarray) -> np.ndarray:
-    """The distinct places that RANSAC keeps. Like `audit`, it may assume that nothing is turned."""
+    """The distinct places that RANSAC keeps. It may assume that nothing is turned, as is so."""
     upright = np.abs((points[:, 3] - partners[:, 3] + 180) % 360 - 180) < 25
     points, partners = points[upright], partners[upright]
     if len(points) < 2:

@@ -23,6 +23,14 @@ def pasted(host, source, source_box, corner, scale=1.0, flipped=False):
     return forged, (row, col, row + height, col + width)
 
 
+def laid(host, piece, corner, angle=0):
+    """The host with a PIL image turned and laid at `corner`, and the box around that."""
+    forged = Image.fromarray(host)
+    piece = piece.convert("RGBA").rotate(angle, Image.Resampling.BICUBIC, expand=True)
+    forged.paste(piece, corner[::-1], piece)
+    return np.asarray(forged), (*corner, corner[0] + piece.height, corner[1] + piece.width)
+
+
 def compressed(pixels, quality=60):
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=quality)
@@ -37,13 +45,15 @@ def corpus_of(pictures, folder, **settings):
 
 
 def findings(queries, corpus, **options):
-    options = patchspark.AuditOptions(**options)
-    result = patchspark.audit(queries, corpus=corpus, options=options, engine="threads")
-    return result.findings.to_pylist()
+    return patchspark.audit(queries, corpus=corpus, **options).findings.to_pylist()
 
 
 def box_of(finding, prefix=""):
     return tuple(finding[prefix + side] for side in SIDES)
+
+
+def pairs_of(rows):
+    return sorted({(Path(row["query_image"]).name, source_of(row)) for row in rows})
 
 
 def source_of(finding):

@@ -6,10 +6,13 @@ import shutil
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from pytest import approx
 
 import patchspark
-from patchspark.core.audit import pairing, queries
-from tests.audit.forgery import box_of, compressed, corpus_of, findings, pasted, source_of
+from patchspark.core.audit import trace
+from patchspark.core.audit.fold import AuditFold
+from patchspark.scan import checkpoint
+from tests.audit.forgery import box_of, compressed, corpus_of, findings, pairs_of, pasted, source_of
 from tests.pictures import photo, save
 
 
@@ -20,6 +23,19 @@ def audit(cli, corpus, tmp_path):
         return cli("audit", *words, "--corpus", corpus, *output)
 
     return run
+
+
+@pytest.fixture
+def searched(monkeypatch):
+    """The names of the corpus images that have been searched."""
+    names, add = [], AuditFold.add
+
+    def noting(fold, regions, image):
+        names.append(image.source.rpartition("/")[2])
+        return add(fold, regions, image)
+
+    monkeypatch.setattr(AuditFold, "add", noting)
+    return names
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +58,7 @@ def test_findings_and_report_are_written_strongest_first(audit, sources, forged,
     page = (tmp_path / "out" / "report.html").read_text()
     assert page.index("crop.png") < page.index("a &lt;b&gt;piece.png")
     assert "clean.png" not in page
-    assert page.count('class="box"') == 4
+    assert page.count('class="outline"') == 4
 
 
 def test_no_finding_leaves_an_empty_table_with_its_columns(audit, tmp_path):
@@ -79,18 +95,95 @@ def test_a_second_corpus_is_a_query_set(audit, sources, forged, tmp_path):
     ]
 
 
-def test_findings_do_not_depend_on_the_engine_or_on_batches(corpus, forged, engine, monkeypatch):
+def test_findings_do_not_depend_on_the_engine(corpus, forged, engine):
     found = patchspark.audit(forged, corpus=corpus, engine=engine).findings
-    monkeypatch.setattr(pairing, "_BATCH", 1000)
-    alone = patchspark.EngineOptions(engine="threads", workers=1)
     assert len(found) == 3
-    assert found.equals(patchspark.audit(forged, corpus=corpus, engine=alone).findings)
+    assert found.equals(patchspark.audit(forged, corpus=corpus, workers=1).findings)
 
 
 def test_queries_keep_their_names_across_blocks(corpus, forged, monkeypatch):
-    monkeypatch.setattr(queries, "_BLOCK_PIXELS", 2 * 150 * 150)
+    monkeypatch.setattr(trace, "_BLOCK_PIXELS", 2 * 150 * 150)
     traced = {found["query_image"]: source_of(found) for found in findings(forged, corpus)}
     assert traced == {f"array-{n}": f"source-{n}.png" for n in range(3)}
+
+
+@pytest.mark.parametrize("block", [1, 10**9])
+@pytest.mark.parametrize("stored", ["corpus", "photos"])
+def test_in_a_corpus_against_itself_no_image_is_its_own_finding(
+    tmp_path, monkeypatch, block, stored
+):
+    monkeypatch.setattr(trace, "_BLOCK_PIXELS", block)
+    whole = photo(1, 120, 200)
+    pictures = {"whole.png": whole, "half.png": np.rot90(whole[:, :100]), "other.png": photo(2)}
+    corpus_of(pictures, tmp_path)
+    result = patchspark.audit(tmp_path / stored, corpus=tmp_path / stored)
+    angles = {source_of(row): row["angle"] for row in result.findings.to_pylist()}
+    assert angles == approx({"whole.png": 90, "half.png": -90}, abs=0.2)
+    shares = {source_of(r): (r["query_share"], r["source_share"]) for r in result.pairs.to_pylist()}
+    assert shares == {
+        "whole.png": approx((1, 0.5), abs=0.02),
+        "half.png": approx((0.5, 1), abs=0.02),
+    }
+
+
+def test_since_searches_only_what_is_new_and_gives_the_same_pairs(
+    sources, forged, tmp_path, searched
+):
+    old = {name: sources[name] for name in ("source-0.png", "source-2.png", "source-5.png")}
+    corpus, queries = corpus_of(old, tmp_path), [forged[0], forged[1], forged[2]]
+    patchspark.audit(queries, corpus=corpus, output=tmp_path / "first")
+    corpus_of({"source-1.png": sources["source-1.png"]}, tmp_path)
+    searched.clear()
+    later = {"since": tmp_path / "first", "exclude": "source-2.png"}
+    updated = findings(queries[::-1], corpus, **later)
+    assert searched == ["source-1.png"]
+    assert pairs_of(updated) == [("array-1", "source-1.png"), ("array-2", "source-0.png")]
+    crop = sources["source-5.png"][:100]
+    assert pairs_of(findings(crop, corpus, **later)) == [("array-0", "source-5.png")]
+    with pytest.raises(patchspark.InputError, match="min_score"):
+        findings(queries, corpus, min_score=0.7, **later)
+    state = tmp_path / "first" / "traced.npz"
+    state.write_bytes(state.read_bytes()[:-9])
+    with pytest.raises(patchspark.InputError, match="checksum"):
+        findings(queries, corpus, **later)
+
+
+def test_an_audit_that_was_cut_short_resumes(corpus, forged, tmp_path, monkeypatch, searched):
+    expected, add = findings(forged, corpus), AuditFold.add
+    searched.clear()
+
+    def failing(fold, regions, image):
+        if len(searched) == 6:
+            raise MemoryError
+        return add(fold, regions, image)
+
+    monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(AuditFold, "seconds_per_pixel", lambda fold: None)
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(AuditFold, "add", failing)
+        findings(forged, corpus, output=tmp_path / "out", workers=1)
+    searched.clear()
+    result = patchspark.audit(forged, corpus=corpus, output=tmp_path / "out")
+    assert result.findings.to_pylist() == expected
+    assert 0 < result.summary["images_resumed"] == 8 - len(searched)
+
+
+def test_an_estimate_samples_the_corpus_and_writes_nothing(audit, forged, tmp_path):
+    query = save(forged[0], tmp_path / "query.png")
+    summary = audit(query, "--estimate", "--for-images", 5000).summary
+    assert (summary["images"], summary["map_seconds_per_image"] > 0) == (5000, True)
+    assert not (tmp_path / "out").exists()
+
+
+def test_bad_and_tiny_queries_are_named_and_the_rest_are_traced(audit, sources, forged, tmp_path):
+    good = save(forged[0], tmp_path / "queries" / "good.png")
+    (tmp_path / "queries" / "cut.png").write_bytes(good.read_bytes()[:200])
+    for side in (1, 9, 12):
+        save(sources["source-1.png"][:side, :side], tmp_path / "queries" / f"tiny-{side}.png")
+    summary = audit(tmp_path / "queries").summary
+    assert (summary["findings"], summary["failed"], summary["images_untextured"]) == (1, 1, 3)
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert all(name in page for name in ("cut.png", "tiny-1.png", "tiny-9.png", "tiny-12.png"))
 
 
 def test_the_subset_and_the_least_score_filter_findings(audit, forged, tmp_path):
@@ -103,8 +196,10 @@ def test_the_subset_and_the_least_score_filter_findings(audit, forged, tmp_path)
 def test_bad_input_is_refused_and_nothing_is_written(audit, corpus, tmp_path):
     good = save(photo(1), tmp_path / "good.png")
     (tmp_path / "cut.png").write_bytes(good.read_bytes()[:200])
-    assert "cut.png" in audit(good, tmp_path / "cut.png").refusal
-    assert "9x8" in audit(save(photo(1, 8, 9), tmp_path / "tiny.png")).refusal
+    assert "cut.png" in audit(tmp_path / "cut.png").refusal
+    assert "64x48" in audit(good, "--region", "50,0,90,40").refusal
+    for region in ("1,2,3", "30,0,10,40", "a,b,c,d"):
+        assert "--region" in audit(good, "--region", region).refusal
     assert "only query" in audit(good, corpus).refusal
     assert "--min-score" in audit(good, "--min-score", "2").refusal
     assert "no corpus" in audit(good, corpus=tmp_path / "missing").refusal

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageOps
 from pytest import approx
 from skimage import data
 
-from tests.audit.forgery import box_of, compressed, corpus_of, findings, pasted, source_of
+from tests.audit.forgery import box_of, compressed, corpus_of, findings, laid, pasted, source_of
 from tests.pictures import photo, save
 
 HOST = photo(100, 220, 300)
@@ -23,6 +23,46 @@ def test_an_edited_piece_is_traced_to_its_box_in_both_images(sources, corpus, sc
     assert found["scale"] == approx(scale, rel=0.02)
     assert box_of(found) == approx(box, abs=3)
     assert box_of(found, "source_") == approx(source_box, abs=3 / min(scale, 1))
+
+
+@pytest.mark.parametrize(
+    ("angle", "flipped"), [(7, False), (90, False), (-135, False), (180, True), (52, True)]
+)
+def test_a_turned_piece_is_traced_with_its_angle(sources, corpus, angle, flipped):
+    piece = Image.fromarray(sources["source-3.png"][30:110, 60:156])
+    query, box = laid(HOST, ImageOps.mirror(piece) if flipped else piece, (40, 120), angle)
+    [found] = findings(compressed(query), corpus)
+    assert (source_of(found), found["flipped"], found["clone"]) == ("source-3.png", flipped, False)
+    assert (found["angle"] - angle + 180) % 360 == approx(180, abs=0.5)
+    assert box_of(found) == approx(box, abs=4)
+    assert box_of(found, "source_") == approx((30, 60, 110, 156), abs=3)
+
+
+def test_an_upright_cut_from_a_turned_photo_keeps_its_box(sources, corpus):
+    turned = np.asarray(
+        Image.fromarray(sources["source-1.png"]).rotate(30, Image.Resampling.BICUBIC)
+    )
+    query, box = pasted(HOST, turned, (55, 85, 145, 175), (60, 100))
+    [found] = findings(query, corpus)
+    assert (found["angle"], box_of(found)) == (approx(30, abs=0.5), approx(box, abs=3))
+
+
+def test_what_disagrees_inside_a_box_lowers_its_score(sources, corpus):
+    source = sources["source-2.png"]
+    patched, _ = pasted(source, HOST, (0, 0, 90, 110), (55, 75))
+    whole, holed = findings([patched, source], corpus)
+    assert (whole["query_image"], box_of(holed)) == ("array-1", box_of(whole))
+    assert holed["score"] < whole["score"] - 0.07
+
+
+@pytest.mark.parametrize("angle", [0, 60])
+def test_a_clone_is_found_once_and_only_on_request(corpus, angle):
+    query, box = laid(HOST, Image.fromarray(HOST[20:90, 30:100]), (110, 180), angle)
+    assert findings(query, corpus) == []
+    [found] = findings([compressed(query, 80), HOST], None, clones=True)
+    assert (found["clone"], found["source"]) == (True, "array-0")
+    places = sorted([box_of(found), box_of(found, "source_")])
+    assert places == [approx((20, 30, 90, 100), abs=4), approx(box, abs=4)]
 
 
 def test_every_piece_of_a_collage_is_found_also_two_from_one_source(sources, corpus):

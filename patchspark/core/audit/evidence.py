@@ -2,29 +2,16 @@
 
 import numpy as np
 
-from patchspark.jit import inline, kernel
+from patchspark.jit import allocating_kernel, inline
 
-_BLOCK, _STRIDE = 6, 3
+_CELL = 3
+"""A block is 2x2 cells of this many samples a side, and blocks overlap."""
 _NOISE = 0.2
 """The variance of a slope that rounding and compression cause, in squared 8-bit levels."""
 _CHANCE = 0.15
 """A block that correlates less than this counts against the match."""
 _RULED = 0.02
 """Below this share of slope along a row or a column, a block holds a frame or a rule."""
-
-
-def evidence(first: np.ndarray, second: np.ndarray) -> float:
-    """A sum over small blocks, at three resolutions, of how well their detail agrees.
-
-    Flat areas, ramps and straight edges look alike in any two photos. So a block counts by the
-    correlation of its slopes, less their mean, with every direction given equal weight: a
-    straight edge can reach only one half.
-    """
-    total = 0.0
-    for _ in range(3):
-        total += _sum_blocks(first, second, np.empty(4), np.empty(4), np.empty((4, 4)))
-        first, second = _halved(first), _halved(second)
-    return total
 
 
 def needed_evidence(chroma: np.ndarray, source_chroma: np.ndarray) -> float:
@@ -40,33 +27,42 @@ def needed_evidence(chroma: np.ndarray, source_chroma: np.ndarray) -> float:
     return float(max(needed))
 
 
-def _halved(image: np.ndarray) -> np.ndarray:
-    rows = image[:-1:2] + image[1::2]
-    return (rows[:, :-1:2] + rows[:, 1::2]) / 4
+@allocating_kernel
+def evidence(first: np.ndarray, second: np.ndarray) -> float:
+    """A sum over small blocks, at three resolutions, of how well their detail agrees.
 
-
-@kernel
-def _sum_blocks(
-    first: np.ndarray, second: np.ndarray, slopes: np.ndarray, means: np.ndarray, sums: np.ndarray
-) -> float:
+    Flat areas, ramps and straight edges look alike in any two photos. So a block counts by the
+    correlation of its slopes, less their mean, with every direction given equal weight: a
+    straight edge can reach only one half. Blocks that hold a NaN count for nothing.
+    """
     total = 0.0
-    for top in range(0, first.shape[0] - _BLOCK, _STRIDE):
-        for left in range(0, first.shape[1] - _BLOCK, _STRIDE):
-            means[:] = 0
+    for _ in range(3):
+        if min(first.shape) <= 2 * _CELL:
+            break
+        cells = np.empty(((len(first) - 1) // _CELL, (first.shape[1] - 1) // _CELL, 10), np.float32)
+        _fill_cells(first, second, cells)
+        for row in range(cells.shape[0] - 1):
+            for col in range(cells.shape[1] - 1):
+                found = _block_evidence(cells, row, col)
+                total += found / 4 if found == found else 0.0
+        first, second = _halved(first), _halved(second)
+    return total
+
+
+@inline
+def _fill_cells(first: np.ndarray, second: np.ndarray, cells: np.ndarray) -> None:
+    """Sum each picture's falling and rising slopes, and the products that a block needs."""
+    for down in range(cells.shape[0]):
+        for across in range(cells.shape[1]):
+            sums = cells[down, across]
             sums[:] = 0
-            for row in range(top, top + _BLOCK):
-                for col in range(left, left + _BLOCK):
-                    slopes[0], slopes[1] = _slopes(first, row, col)
-                    slopes[2], slopes[3] = _slopes(second, row, col)
-                    for i in range(4):
-                        means[i] += slopes[i] / _BLOCK**2
-                        for j in range(4):
-                            sums[i, j] += slopes[i] * slopes[j] / _BLOCK**2
-            for i in range(4):
-                for j in range(4):
-                    sums[i, j] -= means[i] * means[j]
-            total += _block_evidence(sums)
-    return total * (_STRIDE / _BLOCK) ** 2
+            for row in range(down * _CELL, (down + 1) * _CELL):
+                for col in range(across * _CELL, (across + 1) * _CELL):
+                    (a, b), (c, d) = _slopes(first, row, col), _slopes(second, row, col)
+                    own = a * a + c * c, a * b + c * d, b * b + d * d
+                    values = (a, b, c, d, *own, a * c, a * d + b * c, b * d)
+                    for i in range(10):
+                        sums[i] += values[i]
 
 
 @inline
@@ -77,13 +73,22 @@ def _slopes(image: np.ndarray, row: int, col: int) -> tuple[float, float]:
 
 
 @inline
-def _block_evidence(covariance: np.ndarray) -> float:
+def _mean(cells: np.ndarray, row: int, col: int, i: int) -> float:
+    upper = cells[row, col, i] + cells[row, col + 1, i]
+    return (upper + cells[row + 1, col, i] + cells[row + 1, col + 1, i]) / (2 * _CELL) ** 2
+
+
+@inline
+def _block_evidence(cells: np.ndarray, row: int, col: int) -> float:
     """From the covariance of both pictures' falling and rising slopes."""
-    own_a = (covariance[0, 0] + covariance[2, 2]) / 2 + _NOISE
-    own_b = (covariance[0, 1] + covariance[2, 3]) / 2
-    own_c = (covariance[1, 1] + covariance[3, 3]) / 2 + _NOISE
-    shared_a, shared_c = covariance[0, 2], covariance[1, 3]
-    shared_b = (covariance[0, 3] + covariance[1, 2]) / 2
+    a, b = _mean(cells, row, col, 0), _mean(cells, row, col, 1)
+    c, d = _mean(cells, row, col, 2), _mean(cells, row, col, 3)
+    own_a = (_mean(cells, row, col, 4) - a * a - c * c) / 2 + _NOISE
+    own_b = (_mean(cells, row, col, 5) - a * b - c * d) / 2
+    own_c = (_mean(cells, row, col, 6) - b * b - d * d) / 2 + _NOISE
+    shared_a = _mean(cells, row, col, 7) - a * c
+    shared_b = (_mean(cells, row, col, 8) - a * d - b * c) / 2
+    shared_c = _mean(cells, row, col, 9) - b * d
     determinant = own_a * own_c - own_b**2
     correlation = (own_a * shared_c + own_c * shared_a - 2 * own_b * shared_b) / (2 * determinant)
     found = np.log((1 - _CHANCE) / (1.02 - correlation))
@@ -93,3 +98,14 @@ def _block_evidence(covariance: np.ndarray) -> float:
     # Detail that disagrees counts against the match, as far as it stands above the noise.
     detail = 1 - _NOISE * (own_a + own_c) / (2 * determinant)
     return max(found, -0.3 * detail**2)
+
+
+@allocating_kernel
+def _halved(image: np.ndarray) -> np.ndarray:
+    half = np.empty((image.shape[0] // 2, image.shape[1] // 2), np.float32)
+    for row in range(half.shape[0]):
+        upper, lower = image[2 * row], image[2 * row + 1]
+        for col in range(half.shape[1]):
+            total = upper[2 * col] + upper[2 * col + 1] + lower[2 * col] + lower[2 * col + 1]
+            half[row, col] = total / 4
+    return half

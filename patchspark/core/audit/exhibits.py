@@ -1,27 +1,29 @@
 """The pictures that a report shows: the strongest queries, each beside its sources."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from PIL import Image
 
-from patchspark.core.audit.overlay import Box
+from patchspark.core.audit.photo import visible
 from patchspark.core.audit.queries import QuerySet
-from patchspark.core.audit.regions import Region
+from patchspark.core.audit.regions import OWN_IMAGE, Region
 from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
-from patchspark.engines.base import Engine
-from patchspark.imaging.encode import to_uint8
-from patchspark.imaging.resize import shrink
-from patchspark.scan.fold import map_corpus
+from patchspark.imaging.decode import read_picture
+from patchspark.imaging.resize import fitted_size, shrink
+from patchspark.scan.runner import Runner
 
-_MOST_QUERIES, _MOST_REGIONS = 50, 6
-_QUERY_SIDE, _SOURCE_SIDE, _CROP_SIDE = 560, 280, 140
+_MOST_QUERIES, _MOST_PICTURES = 50, 1000
+"""The queries share the pictures equally. Regions beyond those are listed by name."""
+_QUERY_SIDE, _SOURCE_SIDE, _CROP_SIDE = 560, 280, 112
 
 
 @dataclass(frozen=True)
-class View:
+class Thumbnail:
     """A reduced image, and a close-up of each of its regions."""
 
     name: str
@@ -29,53 +31,75 @@ class View:
     width: int
     pixels: np.ndarray
     crops: dict[int, np.ndarray]
-    """By the region's rank among all findings."""
+    """By the region's rank. They are turned and mirrored so that the two of a region match."""
 
 
 @dataclass(frozen=True)
 class Exhibit:
-    query: View
-    regions: list[tuple[int, Region, View]]
+    query: Thumbnail
+    regions: list[tuple[int, Region, Thumbnail]]
     """Each one's rank, and its source."""
-    left_out: int
+    left_out: list[Region]
 
 
 def exhibits_of(
-    engine: Engine, selection: Selection, queries: QuerySet, regions: Sequence[Region]
+    runner: Runner,
+    selection: Selection | None,
+    queries: QuerySet,
+    regions: Sequence[Region],
+    most_queries: int = _MOST_QUERIES,
+    most_pictures: int = _MOST_PICTURES,
 ) -> list[Exhibit]:
     """From regions that are sorted strongest first."""
     ranks = defaultdict(list)
     for rank, region in enumerate(regions):
         ranks[region.query].append(rank)
-    shown = {query: ranks[query][:_MOST_REGIONS] for query in list(ranks)[:_MOST_QUERIES]}
-    boxes: dict[int, dict[int, Box]] = defaultdict(dict)
-    for rank in (rank for listed in shown.values() for rank in listed):
-        boxes[regions[rank].source][rank] = regions[rank].source_box
-    numbers = np.array(list(boxes), int)
-    sources = map_corpus(engine, _Viewer(boxes), selection, "Fetching pixels", numbers=numbers)
+    chosen = list(ranks)[:most_queries]
+    room = max(most_pictures // max(len(chosen), 1), 1)
+    outlines: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    for rank in (rank for query in chosen for rank in ranks[query][:room]):
+        outlines[regions[rank].source][rank] = regions[rank].source_outline
+    clones, sources = outlines.pop(OWN_IMAGE, {}), {}
+    if selection and outlines:
+        numbers, task = np.array(list(outlines)), partial(_source_thumbnail, outlines)
+        sources = runner.map(task, selection, "Fetching pixels", numbers=numbers)
 
-    def exhibit(query: int, listed: list[int]) -> Exhibit:
-        own = {rank: regions[rank].box for rank in listed}
+    def exhibit(query: int) -> Exhibit:
+        name, pixels, shown = (
+            queries.labels[query],
+            visible(queries.picture(query)),
+            ranks[query][:room],
+        )
+        if own := {rank: clones[rank] for rank in shown if rank in clones}:
+            sources[OWN_IMAGE] = _thumbnail(name, pixels, own, _SOURCE_SIDE)
         return Exhibit(
-            _view(queries.labels[query], queries.pixels(query), own, _QUERY_SIDE),
-            [(rank, regions[rank], sources[regions[rank].source]) for rank in listed],
-            len(ranks[query]) - len(listed),
+            _thumbnail(name, pixels, {rank: regions[rank].outline for rank in shown}, _QUERY_SIDE),
+            [(rank, regions[rank], sources[regions[rank].source]) for rank in shown],
+            [regions[rank] for rank in ranks[query][room:]],
         )
 
-    return [exhibit(*entry) for entry in shown.items()]
+    return [exhibit(query) for query in chosen]
 
 
-@dataclass(frozen=True)
-class _Viewer:
-    boxes: dict[int, dict[int, Box]]
+def _source_thumbnail(
+    outlines: Mapping[int, dict[int, np.ndarray]], image: ImageRecord
+) -> Thumbnail:
+    pixels = visible(read_picture(image.content))
+    return _thumbnail(image.source, pixels, outlines[image.number], _SOURCE_SIDE)
 
-    def __call__(self, image: ImageRecord) -> View:
-        return _view(image.source, image.pixels(), self.boxes[image.number], _SOURCE_SIDE)
 
-
-def _view(name: str, pixels: np.ndarray, boxes: dict[int, Box], side: int) -> View:
-    pixels, crops = to_uint8(pixels), {}
-    for rank, box in boxes.items():
-        (top, left), (bottom, right) = np.rint(box).astype(int)
-        crops[rank] = shrink(pixels[top:bottom, left:right], _CROP_SIDE).copy()
-    return View(name, pixels.shape[0], pixels.shape[1], shrink(pixels, side), crops)
+def _thumbnail(
+    name: str, pixels: np.ndarray, outlines: dict[int, np.ndarray], side: int
+) -> Thumbnail:
+    image, crops = Image.fromarray(pixels), {}
+    for rank, outline in outlines.items():
+        sides = np.hypot(*(outline[[3, 1]] - outline[0]).T).round().astype(int).clip(1).tolist()
+        size, quad = (
+            fitted_size(sides[0], sides[1], 4 * _CROP_SIDE)[::-1],
+            outline[[0, 3, 2, 1], ::-1],
+        )
+        crop = image.transform(
+            size, Image.Transform.QUAD, quad.ravel().tolist(), Image.Resampling.BILINEAR
+        )
+        crops[rank] = shrink(np.asarray(crop), _CROP_SIDE)
+    return Thumbnail(name, len(pixels), pixels.shape[1], shrink(pixels, side), crops)

@@ -5,31 +5,53 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from patchspark.core.keypoints.geometry import apply
+from patchspark.core.keypoints.overlay import Box
+from patchspark.core.keypoints.sampling import Octaves, octaves_of
+from patchspark.imaging.decode import Picture, to_float
 from patchspark.imaging.encode import to_uint8
 
 _COLOUR_STEP = 2
-_CELLS = 4
-
-
-def luma(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(to_uint8(pixels)).convert("L")
+_CELLS, _POINTS = 4, 6
+"""Colours are compared in 4x4 cells, each the mean of 6x6 points."""
+_PALE = 0.8
+"""A shape on transparency whose mean level is above this is laid on black."""
 
 
 @dataclass(frozen=True)
 class Photo:
-    luma: Image.Image
-    colours: Image.Image
+    luma: Octaves
+    colours: np.ndarray
+    """Cb and Cr, reduced."""
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Photo":
         image = Image.fromarray(to_uint8(pixels))
-        return cls(image.convert("L"), image.reduce(_COLOUR_STEP).convert("YCbCr"))
+        colours = np.asarray(image.reduce(_COLOUR_STEP).convert("YCbCr"))[..., 1:].copy()
+        return cls(octaves_of(np.asarray(image.convert("L"))), colours)
 
-    def chroma(self, box: np.ndarray) -> np.ndarray:
-        """Cb and Cr in a few cells of a box, shape (4, 4, 2), away from its uncertain rim."""
-        rim = (box[1] - box[0]) / 10
-        (top, left), (bottom, right) = (box[0] + rim) / _COLOUR_STEP, (box[1] - rim) / _COLOUR_STEP
-        cells = self.colours.resize(
-            (_CELLS, _CELLS), Image.Resampling.BOX, (left, top, right, bottom)
-        )
-        return np.asarray(cells)[..., 1:] - 128.0
+    def chroma(self, frame: np.ndarray, box: Box) -> np.ndarray:
+        """Cb and Cr in a few cells of a box, away from its uncertain rim.
+
+        `frame` takes the box's pixels to this image's.
+        """
+        shares = np.linspace(0.12, 0.88, _CELLS * _POINTS)
+        points = np.stack(np.meshgrid(shares, shares, indexing="ij"), axis=2)
+        places = apply(frame, box[0] + points * (box[1] - box[0])) // _COLOUR_STEP
+        places = places.astype(int).clip(0, np.array(self.colours.shape[:2]) - 1)
+        values = self.colours[places[..., 0], places[..., 1]]
+        return values.reshape(_CELLS, _POINTS, _CELLS, _POINTS, 2).mean(axis=(1, 3)) - 128
+
+
+def visible(picture: Picture) -> np.ndarray:
+    """8-bit RGB on white, or on black if white would hide it."""
+    if picture.alpha is not None and (alpha := to_float(picture.alpha[::2, ::2])).any():
+        shade = to_float(picture.colour[::2, ::2]).mean(axis=2)
+        if alpha.min() < 0.5 and np.average(shade, weights=alpha) > _PALE:
+            return on_black(picture)
+    return to_uint8(picture.on_white())
+
+
+def on_black(picture: Picture) -> np.ndarray:
+    negative = Picture(255 - to_uint8(picture.colour), picture.alpha, picture.format)
+    return 255 - to_uint8(negative.on_white())

@@ -1,103 +1,181 @@
-"""Traces one block of queries: a scan for candidates, then a pass over just their sources."""
+"""Takes the queries a block at a time: describes them, then folds the corpus past them."""
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from patchspark.core.audit.candidates import Candidate, candidates_of
-from patchspark.core.audit.pairing import find_pairs
-from patchspark.core.audit.photo import Photo
-from patchspark.core.audit.queries import Block, Query, blocks_of
-from patchspark.core.audit.regions import Region, grown_region
-from patchspark.corpus.reader import ImageRecord
+from patchspark.core.audit.candidates import Matcher, query_keypoints
+from patchspark.core.audit.clones import clones_of
+from patchspark.core.audit.earlier import Earlier
+from patchspark.core.audit.evidence import evidence
+from patchspark.core.audit.fold import AuditFold
+from patchspark.core.audit.queries import Query, View
+from patchspark.core.audit.regions import Region, strongest_first
+from patchspark.core.keypoints.describe import Keypoints
+from patchspark.core.keypoints.geometry import corners
 from patchspark.corpus.selection import Selection
-from patchspark.engines.base import Engine
-from patchspark.options.audit import MOST_MATCHES, AuditOptions
-from patchspark.scan.fold import map_corpus
+from patchspark.options.audit import AuditOptions
+from patchspark.progress import Advance, track
+from patchspark.scan.runner import Runner
 
-_MOST_SLOTS = 16_000_000
-"""The most matches, over all its spots, to which one query's search is widened."""
-_SAME_REGION = 0.5
-"""Of two regions from one source that share this much of the smaller, the stronger is kept."""
+_BLOCK_PIXELS = 300_000_000
+"""A block of queries ends at this many pixels. Each worker process holds one."""
+_PARTS_PER_WORKER = 4
+_LEAST_SIDE, _LEAST_KEYPOINTS, _LEAST_EVIDENCE = 20, 3, 24.0
+"""A query with less would not be found even as an exact copy."""
+
+Block = list[tuple[Query, list[View]]]
+
+
+@dataclass
+class Traced:
+    queries: dict[int, Query] = field(default_factory=dict)
+    """Those that could be read, by number."""
+    regions: list[Region] = field(default_factory=list)
+    untextured: list[int] = field(default_factory=list)
+
+
+class _Described(NamedTuple):
+    keypoints: Keypoints
+    is_traceable: bool
+    clones: list[Region]
 
 
 def trace(
-    engine: Engine, selection: Selection, block: Block, options: AuditOptions, label: str
-) -> list[Region]:
-    """The block's regions. A query whose sources may have crowded each other out goes again."""
-    regions = _trace_once(engine, selection, block, options, label)
-    by_query = defaultdict(list)
-    for region in regions:
-        by_query[region.query].append(region)
-    wider = replace(options, k=min(4 * options.k, MOST_MATCHES))
-    counts = np.bincount(block.owners, minlength=len(block.queries))
-    again = [
-        query
-        for query, spots in zip(block.queries, counts, strict=True)
-        if options.k < wider.k <= _MOST_SLOTS / max(spots, 1)
-        and _crowded(by_query[query.number], options.k)
-    ]
-    repeated = {query.number for query in again}
-    regions = [region for region in regions if region.query not in repeated]
-    for part in blocks_of(again, wider.k):
-        regions += trace(engine, selection, part, wider, "more copies")
-    return regions
+    runner: Runner,
+    queries: Iterable[tuple[Query, list[View]]],
+    selection: Selection | None,
+    options: AuditOptions,
+    earlier: Earlier | None,
+) -> Traced:
+    """Every region, strongest first. Without a selection there are only clones."""
+    traced, rounds = Traced(), _RoundRobin(selection)
+
+    def kind_of(query: Query, views: list[View]) -> str:
+        if earlier:
+            return "known" if earlier.knows(query) else "new"
+        return "mutual" if not views[0].asks and rounds.admits(query) else "new"
+
+    for kind, block in blocks_of(queries, kind_of):
+        asked = [query for query, _ in block]
+        fold = prepared(runner, block, options, traced)
+        if selection:
+            label = f"Tracing {len(asked):,} of the queries" if traced.queries else "Tracing"
+            scan = partial(runner.fold, fold, selection, label)
+            if kind == "mutual":
+                traced.regions += rounds.play(asked, scan)
+            elif kind == "known" and earlier:
+                traced.regions += scan(numbers=earlier.new_images) + earlier.regions_of(asked)
+            else:
+                traced.regions += scan()
+            traced.regions += _identical(asked, selection)
+            del scan
+        traced.queries |= {query.number: query for query in asked}
+        block.clear()
+        del fold  # Before the next block is read.
+    traced.regions = strongest_first(traced.regions)
+    found = {r.query for r in traced.regions if not (r.identical or r.common)}
+    traced.untextured = sorted(set(traced.untextured) - found)
+    return traced
 
 
-def _crowded(regions: list[Region], k: int) -> bool:
-    """Whether some region has as many sources as a spot has matches."""
-    return any(sum(one.overlap(other) >= _SAME_REGION for other in regions) >= k for one in regions)
+def blocks_of(
+    queries: Iterable[tuple[Query, list[View]]],
+    kind_of: Callable[[Query, list[View]], str] = lambda query, views: "new",
+) -> Iterator[tuple[str, Block]]:
+    """Blocks of queries, each of one kind."""
+    waiting: dict[str, Block] = defaultdict(list)
+    pixels: Counter[str] = Counter()
+    for query, views in queries:
+        waiting[kind := kind_of(query, views)].append((query, views))
+        pixels[kind] += sum(view.photo.luma.luma.size for view in views)
+        if pixels[kind] >= _BLOCK_PIXELS:
+            del pixels[kind]
+            yield kind, waiting.pop(kind)
+    yield from waiting.items()
 
 
-def _trace_once(
-    engine: Engine, selection: Selection, block: Block, options: AuditOptions, label: str
-) -> list[Region]:
-    ids = selection.catalog["image_id"]
-    twins = [pc.index(ids, query.image_id or "").as_py() for query in block.queries]
-    regions = [_whole(q, twin) for q, twin in zip(block.queries, twins, strict=True) if twin >= 0]
-    if not len(block.spots):
-        return regions
-    pairs = find_pairs(engine, selection, block.spots, options, f"Searching for {label}")
-    by_source = defaultdict(list)
-    for candidate in candidates_of(block.spots, block.owners, pairs):
-        if candidate.source != twins[candidate.query]:
-            by_source[candidate.source].append(candidate)
-    checker, sources = _Checker(block.queries, by_source, options.min_score), list(by_source)
-    checked = map_corpus(engine, checker, selection, "Checking", numbers=np.array(sources, int))
-    return regions + [region for source in sources for region in checked[source]]
+class _RoundRobin:
+    """A corpus against itself: two images of different blocks are compared once, not twice."""
+
+    def __init__(self, selection: Selection | None) -> None:
+        self._selection = selection
+        self._numbers: dict[int, int] = {}
+        """Each admitted query's number in the selection."""
+        self._played: list[int] = []
+        self._by_source: dict[int, list[Region]] = defaultdict(list)
+
+    @cached_property
+    def _unclaimed(self) -> dict[str | None, int]:
+        ids = self._selection.catalog["image_id"].to_pylist() if self._selection else []
+        return {image_id: number for number, image_id in enumerate(ids)}
+
+    def admits(self, query: Query) -> bool:
+        """Whether the query is a searched image, and the first with its bytes."""
+        if query.is_in_corpus and query.image_id in self._unclaimed:
+            self._numbers[query.number] = self._unclaimed.pop(query.image_id)
+        return query.number in self._numbers
+
+    def play(self, queries: list[Query], scan: Callable[..., list[Region]]) -> list[Region]:
+        """A block's regions: those that earlier blocks found in it, and those that `scan` finds."""
+        assert self._selection
+        known = [
+            region.reversed(query.number, self._numbers[region.query])
+            for query in queries
+            for region in self._by_source[self._numbers[query.number]]
+        ]
+        found = scan(numbers=np.delete(np.arange(len(self._selection)), self._played))
+        for region in found:
+            self._by_source[region.source].append(region)
+        self._played += [self._numbers[query.number] for query in queries]
+        return known + found
 
 
-def _whole(query: Query, twin: int) -> Region:
+def prepared(runner: Runner, block: Block, options: AuditOptions, traced: Traced) -> AuditFold:
+    """The block's fold. Its clones, and its queries that cannot be traced, go into `traced`."""
+    views = [view for _, own in block for view in own]
+    size = -(-len(views) // (runner.engine.workers * _PARTS_PER_WORKER))
+    parts = [views[start : start + size] for start in range(0, len(views), size)]
+    with track("Describing the queries", len(views), "images") as advance:
+        results = runner.engine.map(partial(_describe, options), parts, advance)
+    described = [one for part in results for one in part]
+    traceable = {view.query for view, one in zip(views, described, strict=True) if one.is_traceable}
+    traced.untextured += [query.number for query, _ in block if query.number not in traceable]
+    traced.regions += [clone for one in described for clone in one.clones]
+    keypoints = [one.keypoints for one in described]
+    del results, described
+    return AuditFold([query for query, _ in block], views, Matcher(keypoints), options)
+
+
+def _describe(options: AuditOptions, views: list[View], advance: Advance) -> list[_Described]:
+    described = []
+    for view in views:
+        luma = view.photo.luma.luma
+        keypoints = query_keypoints(luma)
+        is_traceable = min(luma.shape) >= _LEAST_SIDE and len(keypoints) >= _LEAST_KEYPOINTS
+        if is_traceable and len(keypoints) < 100:
+            levels = luma.astype(np.float32)
+            is_traceable = evidence(levels, levels) >= _LEAST_EVIDENCE
+        clones = clones_of(view, keypoints, options) if options.clones and view.is_first else []
+        described.append(_Described(keypoints, is_traceable, clones))
+        advance(1)
+    return described
+
+
+def _identical(queries: list[Query], selection: Selection) -> list[Region]:
     """The same bytes need no search, and are found even if the image is flat."""
-    box = np.array([(0, 0), query.photo.luma.size[::-1]], float)
-    return Region(query.number, twin, box, box, scale=1.0, flipped=False, score=1.0, identical=True)
-
-
-@dataclass(frozen=True)
-class _Checker:
-    queries: list[Query]
-    candidates: dict[int, list[Candidate]]
-    min_score: float
-
-    def __call__(self, image: ImageRecord) -> list[Region]:
-        source = Photo.of(image.pixels())
-        found: dict[int, list[Region]] = defaultdict(list)
-        for candidate in self.candidates[image.number]:
-            query, known = self.queries[candidate.query], found[candidate.query]
-            if any(region.explains(candidate) for region in known):
-                continue
-            region = grown_region(candidate, query.photo, source)
-            if region and region.score >= self.min_score:
-                known.append(replace(region, query=query.number))
-        return [region for regions in found.values() for region in _distinct(regions)]
-
-
-def _distinct(regions: list[Region]) -> list[Region]:
-    """A repeating or symmetric texture also matches itself, shifted or mirrored."""
-    kept: list[Region] = []
-    for region in sorted(regions, key=lambda region: -region.score):
-        if all(region.overlap(other) < _SAME_REGION for other in kept):
-            kept.append(region)
-    return kept
+    ids = pa.array(
+        [None if query.is_in_corpus else query.image_id for query in queries], pa.string()
+    )
+    twins = pc.index_in(ids, selection.catalog["image_id"].cast(pa.string())).to_pylist()
+    return [
+        Region(query.number, twin, corners(query.box), corners(query.box), identical=True)
+        for query, twin in zip(queries, twins, strict=True)
+        if twin is not None
+    ]

@@ -16,7 +16,7 @@ _MOST_SQUASH = 4.0
 """The largest ratio between the scales along two axes."""
 
 
-class Fit(NamedTuple):
+class Consensus(NamedTuple):
     matrix: np.ndarray
     inliers: np.ndarray
     """For each match, whether the transform explains it."""
@@ -99,7 +99,7 @@ def fit(
     *,
     flipped: bool | None = None,
     squash: bool = False,
-) -> Fit | None:
+) -> Consensus | None:
     """The transform that takes the most points of `first` to their partners in `second`.
 
     It is a similarity, from two matches or more. With `squash` it is affine, if that explains at
@@ -110,7 +110,7 @@ def fit(
     matrix, inliers = np.empty((2, 3)), np.empty(len(points), bool)
     hand = 0 if flipped is None else -1 if flipped else 1
     found = _consensus(points, float(tolerance), hand, squash, np.empty((2, 3)), matrix, inliers)
-    return Fit(matrix, inliers) if found else None
+    return Consensus(matrix, inliers) if found else None
 
 
 @kernel
