@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from patchspark.corpus.reader import ImageRecord, Partition
-from patchspark.engines.base import Result
+from patchspark.engines.base import Engine, Result
 from patchspark.errors import UndecodableImageError
 from patchspark.imaging.header import UnreadableImageError
 from patchspark.progress import Advance
@@ -47,6 +47,9 @@ class Fold(ABC, Generic[Accumulator]):
     def start(self, hint: Any, /) -> Accumulator:
         """A part's first accumulator. The hint is None until a batch has finished."""
         return self.empty()
+
+    def expect(self, pixels: float, engine: Engine, /) -> None:  # noqa: B027
+        """Told, before a pass, how many pixels are left in the whole job and what will run it."""
 
     def seconds_per_pixel(self) -> float | None:
         """A rough guess, which sizes the first batches. With None they start at one image."""

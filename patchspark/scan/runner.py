@@ -93,7 +93,6 @@ class Runner:
             account.resumed_images = int(done.sum())
             if not self.resumed_images:
                 logger.info(f"Resuming from a checkpoint: {done.sum():,} images are done.")
-        pacer = Pacer(self.engine, selection, np.flatnonzero(pending), fold.seconds_per_pixel())
 
         def batches() -> Iterator[list[Part]]:
             for partitions in pacer.batches():
@@ -108,6 +107,8 @@ class Runner:
             assert job
             job.advance(-(spared := megapixels(selection, done)))
             job.megapixels_left -= spared
+            fold.expect(job.megapixels_left * 1e6, self.engine)
+            pacer = Pacer(self.engine, selection, np.flatnonzero(pending), fold.seconds_per_pixel())
             task, merge = partial(fold_part, fold), partial(merge_parts, fold.merge)
             results = self.engine.reduce_batches(task, batches(), merge, job.advance)
             for batch in stack.enter_context(closing(results)) if pending.any() else ():

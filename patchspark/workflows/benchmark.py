@@ -114,7 +114,7 @@ def _plan(
     options: SearchOptions,
     size: int,
 ) -> MethodComparison:
-    settings = settings_of(protocol, options, size)
+    settings = settings_of(protocol, replace(options, device="cpu"), size)
     space = Space(selection, settings[0].options)
     choose = partial(chosen_corners, QueryOptions(sample=protocol.sample), space.options)
     images = [read_query(image, space.options, choose) for image in inputs]
