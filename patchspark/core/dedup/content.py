@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from patchspark.core.dedup.difference import spread_of
-from patchspark.core.dedup.kernels.pixels import highest
+from patchspark.core.dedup.kernels.pixels import highest, spread_of
 
 _MOST_GROUNDS = 4
 _DARKEST_PAPER = 140

@@ -1,8 +1,7 @@
 """What still differs between two aligned pictures, after the edits that keep a copy a copy.
 
-One picture is predicted from the other through a tone curve, a mix of its colours and a change of
-sharpness. What is left is compared with what compression leaves in the rest of the same pair, so
-a pair of clean files is held to a far stricter standard than a pair of battered ones.
+Each pixel's error is compared with what compression leaves in the rest of the same pair, so a pair
+of clean files is held to a far stricter standard than a pair of battered ones.
 """
 
 from dataclasses import dataclass
@@ -10,30 +9,19 @@ from functools import cached_property
 
 import numpy as np
 
-from patchspark.core.dedup.kernels.pixels import (
-    KNOTS,
-    TERMS,
-    enlarge,
-    highest,
-    model_terms,
-    predicted,
-)
-from patchspark.core.dedup.views import View
+from patchspark.core.dedup.kernels.pixels import enlarge, highest, spread_of
+from patchspark.core.dedup.rendition import Rendition
+from patchspark.core.dedup.tones import match_tones, median
 from patchspark.core.keypoints.overlay import Overlay
 from patchspark.core.keypoints.sampling import Octaves, smooth
 
 THUMBNAIL = 70**2
 """In pixels."""
 _UNTONED, _NO_LIMIT = (128.0, 1.0, 0.0), 10**9
-_FITTED = 800
-"""About how many samples the prediction is fitted to."""
 _EDGES = np.array([4, 10, 25, 60], np.float32)
 """The classes of local contrast. Compression and resampling leave more where there is more."""
 _MOST_ALLOWED = np.array([18, 22, 28, 40, 64], np.float32)
 _LEAST_ALLOWED = np.array([10, 10, 12, 14, 18], np.float32)
-_BENDS = np.diff(np.eye(KNOTS, TERMS), 2, axis=0)
-_STIFFNESS = 0.05 * _BENDS.T @ _BENDS + np.diag([1e-6] * KNOTS + [300.0] * (TERMS - KNOTS))
-_AS_IT_IS = np.r_[np.linspace(0, 255, KNOTS), np.zeros(TERMS - KNOTS)]
 
 
 @dataclass(frozen=True)
@@ -60,7 +48,7 @@ class Difference:
 
 
 def difference_of(
-    overlay: Overlay, views: tuple[View, View], *, in_print: bool = False
+    overlay: Overlay, views: tuple[Rendition, Rendition], *, in_print: bool = False
 ) -> Difference | None:
     """Over all that two pictures share. None if that is too little.
 
@@ -77,9 +65,7 @@ def difference_of(
     if len(within) < 150 or inside.size < 400:
         return None
     some = within[:: len(within) // 4000 | 1]
-    lumas = planes.reshape(2, 3, -1)[:, 0, some]
-    is_toned = _tone_gap(lumas) > 2
-    matched, gain = _matched(planes, some, is_toned)
+    matched, gain, is_toned = match_tones(planes, some)
     gap = (matched[0] - matched[1]) * gain
     if not in_print:
         smooth(gap * inside, gap)
@@ -97,14 +83,14 @@ def difference_of(
         is_clipped = (np.abs(seen[:, 0] - 128) + 1.4 * vividness).max(axis=0) > 110
         bar += 3 + 0.25 * vividness.max(axis=0) + (0 if in_print else 10) * is_clipped
     differs.ravel()[rows] = error.ravel()[rows] > bar
-    unexplained = _median((errors / (contrasts + 10))[contrasts >= _median(contrasts)])
+    unexplained = median((errors / (contrasts + 10))[contrasts >= median(contrasts)])
     return Difference(overlay.overlap, planes, matched, inside, differs, unexplained, is_toned)
 
 
 def _in_photos(errors: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
     """The error that is allowed in each class of contrast."""
     kinds = np.searchsorted(_EDGES, contrasts)
-    usual = np.array([_median(errors[kinds == kind]) for kind in range(len(_EDGES) + 1)])
+    usual = np.array([median(errors[kinds == kind]) for kind in range(len(_EDGES) + 1)])
     # Compression rings some way from an edge, into what is flat in the cleaner picture.
     return (7 + 6 * np.maximum(usual, 0.45 * usual.max())).clip(_LEAST_ALLOWED, _MOST_ALLOWED)
 
@@ -117,38 +103,9 @@ def _in_print(error: np.ndarray, contrast: np.ndarray, inside: np.ndarray) -> np
     return np.full(len(_EDGES) + 1, min(7 + 2.4 * np.percentile(at_edges, 95), 45))
 
 
-def _tone_gap(lumas: np.ndarray) -> float:
-    """The usual gap between levels of equal rank, which noise and resampling leave alone."""
-    first, second = np.sort(lumas)
-    return float(np.abs(first - second).clip(0, 8).mean())
-
-
-def _matched(planes: np.ndarray, some: np.ndarray, is_toned: bool) -> tuple[np.ndarray, np.float32]:
-    """Both lumas, one of them as it predicts the other, and how much to magnify their gap."""
-    lumas = planes.reshape(2, 3, -1)[:, 0, some]
-    # Rare highlights and shadows need samples of their own, if the tones were changed at all.
-    extremes = np.argsort(lumas.sum(axis=0))[np.r_[:30, -30:0]] if is_toned else []
-    chosen = np.r_[some[:: len(some) // _FITTED | 1], some[extremes]]
-    places = np.column_stack(np.divmod(chosen, planes.shape[-1])).clip(
-        2, np.subtract(planes.shape[2:], 3)
-    )
-    models = [_fitted(planes[side], planes[1 - side], places, is_toned) for side in (0, 1)]
-    source = int(models[1][1] < models[0][1])
-    matched = planes[:, 0].copy()
-    matched[source] = predicted(planes[source], models[source][0])
-    # A copy with less contrast hides its differences in proportion.
-    spreads = lumas.std(axis=1) + 1
-    return matched, np.float32(np.clip(spreads[source] / spreads[1 - source], 1, 2))
-
-
-def spread_of(luma: np.ndarray, reach: int = 2) -> np.ndarray:
-    """The contrast around each pixel."""
-    spread = highest(luma, reach)
-    spread += highest(-luma, reach)
-    return spread
-
-
-def _planes(overlay: Overlay, views: tuple[View, View], in_print: bool) -> np.ndarray | None:
+def _planes(
+    overlay: Overlay, views: tuple[Rendition, Rendition], in_print: bool
+) -> np.ndarray | None:
     box = overlay.overlap
     side = float(np.prod(box[1] - box[0])) ** 0.5 / overlay.step_in(box, _NO_LIMIT)
 
@@ -168,26 +125,3 @@ def _planes(overlay: Overlay, views: tuple[View, View], in_print: bool) -> np.nd
         for chroma, own in zip(chromas or (), planes, strict=False):
             enlarge(chroma - 128, own[1 + band])
     return planes
-
-
-def _fitted(
-    source: np.ndarray, target: np.ndarray, places: np.ndarray, is_toned: bool
-) -> tuple[np.ndarray, float]:
-    """Weights that predict the luma of `target`, robustly, and their error relative to its spread."""
-    terms, (levels, *chroma) = model_terms(source, places), target[:, *places.T].astype(np.float64)
-    if not is_toned and np.abs(chroma).max() > 6:  # Only grey is mixed from the colours anew.
-        terms[:, KNOTS : KNOTS + 2] = 0
-    departure = levels - terms @ _AS_IT_IS
-    errors = np.zeros(len(levels)) if is_toned else np.abs(departure)
-    stiffness = _STIFFNESS + (0 if is_toned else 0.3) * np.eye(TERMS)
-    for _ in range(4 if is_toned else 2):
-        trust = 1 / (1 + (errors / (2 + 3 * _median(errors))) ** 2)
-        weighted = terms.T * (trust if is_toned else trust**2)
-        change = np.linalg.solve(weighted @ terms + stiffness, weighted @ departure)
-        errors = np.abs((terms @ (_AS_IT_IS + change)).clip(0, 255) - levels)
-    return (_AS_IT_IS + change).astype(np.float32), errors.clip(0, 15).mean() / (levels.std() + 1)
-
-
-def _median(values: np.ndarray) -> float:
-    middle = len(values) // 2
-    return float(np.partition(values, middle)[middle]) if len(values) else 0.0

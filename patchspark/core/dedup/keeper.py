@@ -13,7 +13,7 @@ _GRAPHIC_LOSS = 0.0003
 def covers(likeness: Likeness, min_cover: float) -> bool:
     """Whether the second picture could be deleted with no loss, since the first remains."""
     keeper, copy = likeness.first, likeness.second
-    if keeper.collage or copy.collage or keeper.detail < _LEAST_DETAIL:
+    if keeper.collage or copy.collage or copy.has_more_frames or keeper.detail < _LEAST_DETAIL:
         return False
     if keeper.more > 0.1 and keeper.detail < _LEAST_IN_CLOSE_UP**2 * copy.detail:
         return False
@@ -28,6 +28,8 @@ def covers(likeness: Likeness, min_cover: float) -> bool:
 def leaks(likeness: Likeness) -> bool:
     """Whether they share most of either's scene, whichever is the fuller."""
     sides = likeness.first, likeness.second
+    if likeness.graphic and min(side.more for side in sides) > _GRAPHIC_LOSS:
+        return False  # Two screens of one app may agree in all but the parts that do not overlap.
     return any((side.shared if side.collage else 1 - side.more) > 0.5 for side in sides)
 
 

@@ -60,7 +60,7 @@ class Links:
                         self._link(pair, likeness)
                     else:
                         self._failed.setdefault(pair, []).append(wanted[pair])
-                        failures[list(pair)] += 1
+                        failures[list(pair)] += likeness is None
 
     def _link(self, pair: Pair, likeness: Likeness) -> None:
         self.found[pair] = likeness

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from patchspark.core.dedup.content import solid
-from patchspark.core.dedup.difference import Difference, spread_of
-from patchspark.core.dedup.kernels.pixels import highest
+from patchspark.core.dedup.difference import Difference
+from patchspark.core.dedup.kernels.pixels import highest, spread_of
 from patchspark.core.keypoints.blobs import blurred
 
 _MOST_MARKED = 0.3

@@ -6,14 +6,14 @@ from functools import lru_cache, partial
 import numpy as np
 
 from patchspark.core.dedup.pictures import Places
+from patchspark.core.dedup.rendition import Rendition
 from patchspark.core.dedup.verdict import Likeness, likeness_of
-from patchspark.core.dedup.views import View
 from patchspark.corpus.columns import numbers_in, take_rows
 from patchspark.corpus.reader import Partition
 from patchspark.imaging.header import UnreadableImageError
 
 _HELD_MEGAPIXELS = 150
-_HELD_VIEWS = 12
+_HELD_VIEWS = 8
 
 
 class Shelf:
@@ -39,9 +39,9 @@ class Shelf:
 
 def _view(
     contents: dict[int, bytes], places: dict[int, tuple[Partition, int]], number: int, side: int
-) -> View:
+) -> Rendition:
     if number in contents:
-        return View.of(contents[number], side)
+        return Rendition.of(contents[number], side)
     partition, row = places[number]
     (image,) = replace(partition, entries=take_rows(partition.entries, np.array([row]))).read()
-    return View.of(image.content, side)
+    return Rendition.of(image.content, side)

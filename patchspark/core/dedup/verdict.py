@@ -11,13 +11,13 @@ from patchspark.core.dedup.difference import THUMBNAIL, Difference, difference_o
 from patchspark.core.dedup.kernels.pixels import highest
 from patchspark.core.dedup.marks import marked_sides
 from patchspark.core.dedup.motion import Motion, motion_of
+from patchspark.core.dedup.rendition import PRINT_SIDE, USUAL_SIDE, Rendition
 from patchspark.core.dedup.surround import surround_of
-from patchspark.core.dedup.views import PRINT_SIDE, USUAL_SIDE, View
 from patchspark.core.keypoints.agreement import compare
 from patchspark.core.keypoints.geometry import compose, inverse
 from patchspark.core.keypoints.overlay import Overlay, align
 
-Viewer = Callable[[int], View]
+Viewer = Callable[[int], Rendition]
 """Gives a picture at about some side."""
 
 _LEAST_AGREEING = 40
@@ -39,9 +39,11 @@ class Side:
     detail: float
     """Its pixels to one of the other's, along the axis where it has fewest."""
     marked: bool
+    """Whether it has a stamp or a caption over what the other shows."""
     framed: bool
     lettered: bool
     collage: bool
+    has_more_frames: bool
     grey: bool
     toned: bool
     square: bool
@@ -96,7 +98,7 @@ def likeness_of(first: Viewer, second: Viewer, matrix: np.ndarray) -> Likeness |
     return Likeness(matrix, *sides, graphic)
 
 
-def _aligned(views: tuple[View, View], matrix: np.ndarray) -> Overlay | None:
+def _aligned(views: tuple[Rendition, Rendition], matrix: np.ndarray) -> Overlay | None:
     """Most candidates end here, after a coarse look."""
     start = _rescaled(matrix.astype(np.float64), views[0].reduction, views[1].reduction)
     overlay = align(views[0].luma, views[1].luma, start, (24, 48))
@@ -111,7 +113,7 @@ def _aligned(views: tuple[View, View], matrix: np.ndarray) -> Overlay | None:
 
 
 def _laid(
-    overlay: Overlay, views: tuple[View, View], *, in_print: bool = False
+    overlay: Overlay, views: tuple[Rendition, Rendition], *, in_print: bool = False
 ) -> tuple[Overlay, Difference, Motion] | None:
     """The difference, once the alignment is as good as the parts that are alike can make it."""
     for is_last in (False, False, True):
@@ -126,7 +128,9 @@ def _laid(
     return overlay, difference, motion
 
 
-def _pictorial(difference: Difference, views: tuple[View, View], side: int) -> np.ndarray | None:
+def _pictorial(
+    difference: Difference, views: tuple[Rendition, Rendition], side: int
+) -> np.ndarray | None:
     """`pictorial_part` of one side. In a thumbnail print is a blur, so the larger picture says."""
     if difference.inside.size > 4 * THUMBNAIL:
         return pictorial_part(difference.planes[side, 0], difference.inside)
@@ -152,8 +156,8 @@ def _same_print(first: Viewer, second: Viewer, matrix: np.ndarray, pictorial: np
 
 
 def _side(
-    view: View,
-    other: View,
+    view: Rendition,
+    other: Rendition,
     matrix: np.ndarray,
     difference: Difference,
     graphic: bool,
@@ -170,6 +174,7 @@ def _side(
         framed=surround.framed,
         lettered=surround.lettered,
         collage=surround.collage,
+        has_more_frames=view.has_more_frames,
         grey=grey,
         toned=difference.toned,
         square=view.luma.shape[0] == view.luma.shape[1],

@@ -31,6 +31,13 @@ def highest(image: np.ndarray, reach: int) -> np.ndarray:
     return result
 
 
+def spread_of(luma: np.ndarray, reach: int = 2) -> np.ndarray:
+    """The contrast around each pixel."""
+    spread = highest(luma, reach)
+    spread += highest(-luma, reach)
+    return spread
+
+
 @inline
 def _copy(values: np.ndarray, target: np.ndarray) -> None:
     for col in range(len(target)):
@@ -72,7 +79,7 @@ def model_terms(planes: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 @allocating_kernel
 def predicted(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The luma after a tone curve on each primary, another mix of the colours, and a blur or a sharpening."""
+    """The luma after a curve on each primary, another mix of the colours, and another sharpness."""
     result = planes[0].copy()
     for row in range(2, len(result) - 2):
         for col in range(2, result.shape[1] - 2):

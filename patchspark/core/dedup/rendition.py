@@ -8,25 +8,29 @@ from PIL import Image
 
 from patchspark.core.keypoints.sampling import Octaves, octaves_of
 from patchspark.imaging.decode import decode_reduced
+from patchspark.imaging.resave import has_several_frames
 
 USUAL_SIDE, PRINT_SIDE = 640, 1400
 """A picture is halved while its longer side stays at least this. Print needs more."""
 
 
 @dataclass(frozen=True)
-class View:
+class Rendition:
     """One picture, reduced."""
 
     colour: Image.Image
     """In YCbCr."""
     reduction: int
     bytes_per_pixel: float
+    has_more_frames: bool
+    """Whether it is the first of an animation, or of a file of several pages."""
 
     @classmethod
-    def of(cls, content: bytes, side: int) -> "View":
+    def of(cls, content: bytes, side: int) -> "Rendition":
         reduced = decode_reduced(content, side)
         colour = Image.fromarray(reduced.pixels).convert("YCbCr")
-        return cls(colour, reduced.reduction, len(content) / (reduced.width * reduced.height))
+        size = len(content) / (reduced.width * reduced.height)
+        return cls(colour, reduced.reduction, size, has_several_frames(content))
 
     @cached_property
     def luma(self) -> Octaves:
