@@ -1,6 +1,11 @@
-"""How close a picture is to the truth. Both take floats in [0, 1] of the same shape."""
+"""How close a picture is to the truth.
+
+Both scores take samples of one shape: integers, or floats in [0, 1].
+"""
 
 import numpy as np
+
+from patchspark.imaging.decode import to_float
 
 MAX_PSNR = 100.0
 """The score of identical pictures, since JSON has no infinity."""
@@ -10,7 +15,9 @@ _WINDOW, _STRIP = 7, 128
 
 def psnr(truth: np.ndarray, estimate: np.ndarray) -> float:
     """Peak signal-to-noise ratio in decibels."""
-    error = np.mean(np.square(truth - estimate), dtype=np.float64)
+    strips = [slice(top, top + _STRIP) for top in range(0, len(truth), _STRIP)]
+    gaps = (_floats(truth[rows]) - _floats(estimate[rows]) for rows in strips)
+    error = sum(np.square(gap).sum(dtype=np.float64) for gap in gaps) / truth.size
     return float(-10 * np.log10(max(error, 10 ** (-MAX_PSNR / 10))))
 
 
@@ -27,5 +34,11 @@ def ssim(truth: np.ndarray, estimate: np.ndarray) -> float:
         [np.atleast_3d(picture[top : top + _STRIP + _WINDOW - 1]) for picture in (truth, estimate)]
         for top in tops
     ]
-    scores = [structural_similarity(*pair, channel_axis=2, data_range=1) for pair in strips]
+    scores = [
+        structural_similarity(*map(_floats, pair), channel_axis=2, data_range=1) for pair in strips
+    ]
     return float(np.average(scores, weights=[len(pair[0]) - _WINDOW + 1 for pair in strips]))
+
+
+def _floats(strip: np.ndarray) -> np.ndarray:
+    return strip if strip.dtype.kind == "f" else to_float(strip)

@@ -87,6 +87,8 @@ def _with_alpha(page: Any, colour: np.ndarray, extras: np.ndarray) -> np.ndarray
 
 
 def _full_range(samples: np.ndarray, bits: int) -> np.ndarray:
-    if bits == 8 and samples.dtype == np.uint8:
-        return samples
-    return to_uint16(samples, bits if samples.dtype.kind in "ub" else 16)
+    if samples.dtype.kind not in "ub":
+        return to_uint16(samples)
+    if 255 % (white := 2**bits - 1) == 0:
+        return samples.astype(np.uint8) * np.uint8(255 // white)
+    return to_uint16(samples, bits)
