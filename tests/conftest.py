@@ -15,6 +15,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def folder_cache(tmp_path_factory):
+    """Keeps what is remembered about plain folders out of the user's own cache."""
+    folder = str(tmp_path_factory.mktemp("cache"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("patchspark.corpus.folder_cache._user_cache", lambda: folder)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if "PATCHSPARK_DATA" not in os.environ:

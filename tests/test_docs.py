@@ -23,7 +23,7 @@ def commands(text):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def test_the_tutorial_runs(cli, spark, tmp_path, monkeypatch):
+def test_the_tutorial_runs(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "patchspark/demo_photos", "photos")
     shutil.move("photos/cat.jpg", "cat.jpg")
@@ -36,6 +36,16 @@ def test_the_tutorial_runs(cli, spark, tmp_path, monkeypatch):
     named = re.findall(r"`(\w+/\w+\.\w+)`", (ROOT / "docs/tutorial.md").read_text())
     assert named
     assert all(Path(name).exists() for name in named)
+
+
+def test_the_python_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "patchspark/demo_photos", "photos")
+    shutil.move("photos/cat.jpg", "cat.jpg")
+    names = {}
+    for _, code in blocks(ROOT / "docs/python.md"):
+        exec(code, names)
+    assert names["edges"].matches.num_rows == 9
 
 
 @every_page

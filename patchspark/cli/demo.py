@@ -14,7 +14,10 @@ def _configure(parser: Parser) -> None:
 
 def _run(**keywords: Any) -> Reply:
     result = patchspark.demo(**keywords)
-    text = (
+    text = "Found {dropped} copies among {images} pictures\n{report}\n".format(
+        **result.summary["dedup"]
+    )
+    text += (
         "Searched {patches_searched:,} patches of {images_searched} photos for {queries:,} patches"
         " of a cat\n{report}\n".format(**result.summary["search"])
     )
@@ -24,7 +27,7 @@ def _run(**keywords: Any) -> Reply:
 VERBS = [
     Verb(
         "demo",
-        "Ingest, search and reconstruct a few bundled photos, in ./patchspark-demo.",
+        "Find copies among, search and rebuild a few bundled photos, in ./patchspark-demo.",
         "patchspark demo",
         _configure,
         _run,

@@ -78,6 +78,7 @@ def test_the_demo_runs_on_spark_with_no_noise_and_ends_with_its_report(tmp_path)
     assert "Rebuilt" in Path(done.stdout.splitlines()[-1]).read_text()
     summary = json.loads((tmp_path / "patchspark-demo/run.json").read_text())["summary"]
     assert summary["reconstruct"]["psnr"] > summary["reconstruct"]["low_band_psnr"] + 3
+    assert (summary["dedup"]["groups"], summary["dedup"]["dropped"]) == (2, 4)
 
 
 def test_without_java_it_says_so_once_and_uses_threads(cli, monkeypatch, tmp_path):
