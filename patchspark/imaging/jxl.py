@@ -90,7 +90,7 @@ def _profile(decoder: ctypes.c_void_p) -> bytes:
 @cache
 def _libjxl() -> ctypes.CDLL:
     """The extension module is linked to libjxl, so the library's symbols are found through it."""
-    from imagecodecs import _jpegxl  # type: ignore[attr-defined]
+    from imagecodecs import _jpegxl
 
     library = ctypes.CDLL(_jpegxl.__file__)
     library.JxlDecoderCreate.restype = ctypes.c_void_p
