@@ -32,8 +32,8 @@ def demo(
 ) -> Result:
     """Rebuild a photo of a cat from six others, and find the copies in a small album.
 
-    It needs no network. Everything goes into `output`, by default ./patchspark-demo. Unless an engine is named, it runs
-    on Spark, to show that Spark works here.
+    It needs no network. Everything goes into `output`, by default ./patchspark-demo. Unless an
+    engine is named, it runs on Spark, to show that Spark works here.
 
     >>> patchspark.demo("shown", engine="threads").summary["ingest"]["added"]
     6
