@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,12 +24,13 @@ _SETTINGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wr
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL, and its machine code is cached."""
-    return cast(Function, _cached(numba.njit(nogil=True, **_SETTINGS)(function)))
+    return cast(Function, _cached(numba.njit(nogil=True, **_SETTINGS)(function), _QuickCache))
 
 
 def allocating_kernel(function: Function) -> Function:
     """A kernel that may make arrays, and may fuse a multiply with an add. Sums keep their order."""
-    return cast(Function, _cached(numba.njit(nogil=True, fastmath={"contract"})(function)))
+    compiled = numba.njit(nogil=True, fastmath={"contract"})(function)
+    return cast(Function, _cached(compiled, FunctionCache))
 
 
 def inline(function: Function) -> Function:
@@ -37,12 +39,24 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(**settings)(function))
 
 
-def _cached(compiled: Any) -> Any:
+class _QuickCache(FunctionCache):
+    """Loads machine code without first preparing the compiler, which takes a fifth of a second.
+
+    That is enough for a function that does not use numba's runtime. Numba has no setting for it,
+    so this reaches into the minor version that the package is pinned to.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)
+
+
+def _cached(compiled: Any, kind: type[FunctionCache]) -> Any:
     if folder := _cache_folder(compiled.__module__.rpartition(".")[0]):
         config: Any = numba.config
         usual, config.CACHE_DIR = config.CACHE_DIR, folder
         with suppress(RuntimeError, OSError):  # Numba cannot cache every zipped package.
-            compiled.enable_caching()
+            compiled._cache = kind(compiled.py_func)
         config.CACHE_DIR = usual
     return compiled
 

@@ -196,7 +196,10 @@ def as_int32(code: Code, vector: Any) -> Any:
 
 @operation(_retyped(types.float32))
 def to_float32(code: Code, vector: Any) -> Any:
-    return code.builder.sitofp(vector, code.result_type)
+    if code.arguments[0].is_float:
+        return vector
+    convert = code.builder.sitofp if code.arguments[0].dtype.signed else code.builder.uitofp
+    return convert(vector, code.result_type)
 
 
 @operation(_retyped(types.float64))
@@ -238,6 +241,12 @@ def append_at_most(code: Code, left: Any, right: Any, vector: Any, array: Any, c
     code.builder.store(kept, code.address(3, array, count, kept.type), align=1)
     added = code.builder.ctpop(code.builder.bitcast(flags, ir.IntType(flags.type.count)))
     return code.builder.add(count, code.builder.zext(added, count.type))
+
+
+@operation(lambda first, second: Vector(first.dtype, 2 * first.lanes))
+def interleave(code: Code, first: Any, second: Any) -> Any:
+    lanes = first.type.count
+    return code.pick(first, [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)], second)
 
 
 # The operations below treat each int32 lane as a pair of int16 values.
