@@ -17,7 +17,7 @@ def reconstruction_report(
     label: str, summary: Mapping[str, Any], space: Space, mosaic: Mosaic, uses: np.ndarray
 ) -> bytes:
     """`uses` counts the patches that each corpus image gave."""
-    picture, low_band = mosaic.picture(), mosaic.low_band()
+    picture, low_band = mosaic.picture, mosaic.low_band
     pictures = [mosaic.original, picture, mosaic.difference(picture), low_band]
     detail = _busiest_square(mosaic.difference(low_band))
     names = space.selection.catalog["source"]

@@ -67,8 +67,8 @@ def reconstruct(
             places = run.count(runner, runner.fold(run.fold(block), space.selection)).places[:, 0]
             mosaic.lay(block.rows, block.cols, matched_bands(runner, space, places))
             uses += np.bincount(from_place(places[places != NOWHERE])[0], minlength=len(uses))
-    picture = mosaic.picture()
-    scores = (*mosaic.score(picture), *mosaic.score(mosaic.low_band()))
+    picture = mosaic.picture
+    scores = (*mosaic.score(picture), *mosaic.score(mosaic.low_band))
     named = zip(("psnr", "ssim", "low_band_psnr", "low_band_ssim"), scores, strict=True)
     summary = {**dict(named), "images_used": int((uses > 0).sum()), **run.summary(runner)}
     page = partial(reconstruction_report, given.label, summary, space, mosaic, uses)

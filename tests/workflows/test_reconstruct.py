@@ -10,7 +10,9 @@ from tests.pictures import photo, save
 from tests.search.reference import patches_of
 
 
-def test_it_equals_a_plain_rebuilding(photos, corpus, engine):
+@pytest.mark.parametrize("block", [1000, 11])
+def test_it_equals_a_plain_rebuilding(photos, corpus, engine, monkeypatch, block):
+    monkeypatch.setattr("patchspark.core.search.queries.block_size", lambda *_: block)
     pixels, options = photo(99, 23, 31), SearchOptions(patch_size=5)
     stored = [patches_of(np.asarray(Image.open(file)), options) for file in photos.iterdir()]
     everything = np.concatenate([patches.reshape(-1, 75) for patches in stored])
