@@ -101,7 +101,11 @@ class SearchOptions(Options):
         above=0,
     )
     seed: int = seed_option()
-    device: str = option("cpu", "cuda runs exact l2 search on a GPU", choices=("cpu", "cuda"))
+    device: str = option(
+        "auto",
+        "where exact l2 search runs; auto takes a GPU if the job is large",
+        choices=("auto", "cpu", "cuda"),
+    )
     image_timeout: float = option(
         600.0, "fail if one image's decoding or feature takes longer", metavar="SECONDS", above=0
     )
@@ -115,8 +119,7 @@ class SearchOptions(Options):
             raise InputError(
                 f"{self.method} does not support --eps: use --budget, or --method exact"
             )
-        suits_gpu = self.method == "exact" and self.metric == "l2" and self.budget is None
-        if self.device == "cuda" and not suits_gpu:
+        if self.device == "cuda" and not self.is_plain_l2:
             raise InputError("--device cuda supports only --method exact, l2 and no --budget")
         if self.widths is not None:
             self._check_widths(len(self.widths))
@@ -139,6 +142,11 @@ class SearchOptions(Options):
     @property
     def uses_lsh(self) -> bool:
         return self.method.endswith("lsh")
+
+    @property
+    def is_plain_l2(self) -> bool:
+        """Whether it is exact Euclidean search with no budget, which has several kernels."""
+        return self.method == "exact" and self.metric == "l2" and self.budget is None
 
     @property
     def is_exact(self) -> bool:

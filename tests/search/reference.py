@@ -7,7 +7,9 @@ from scipy.spatial.distance import cdist
 
 from patchspark.core.search.features import Feature
 from patchspark.core.search.fold import SearchFold
+from patchspark.core.search.kernels.distance import all_positions, score_pairs
 from patchspark.core.search.matches import from_place
+from patchspark.core.search.methods.base import Effort
 from patchspark.core.search.queries import Queries
 from patchspark.corpus.reader import ImageRecord
 from patchspark.imaging.encode import encode
@@ -53,6 +55,27 @@ def noise(seed, height=48, width=64):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
 
 
+def faint(seed, height=48, width=64):
+    """Barely any contrast beside a lot, where rounding margins matter most."""
+    pixels = 200 + photo(seed, height, width) // 100
+    pixels[:6, :6] = noise(seed, 6, 6)[:height, :width]
+    return pixels
+
+
+class EveryPair:
+    """Scores everything, with no bound that could go wrong."""
+
+    def __init__(self, vectors):
+        self.vectors = vectors
+
+    def search(self, tile, matches, allowance):
+        positions = all_positions(tile).astype(np.int64)
+        for query in range(len(self.vectors)):
+            queries = np.full(len(positions), query)
+            score_pairs(tile, positions, self.vectors, queries, matches.table)
+        return Effort()
+
+
 class Case:
     """Some images, some query patches, and every true distance between them."""
 
@@ -73,11 +96,13 @@ class Case:
         ]
 
     @classmethod
-    def mixed(cls, options):
+    def mixed(cls, options, count=32):
         """Photos, a screenshot and an image that is too small, with a query that is part flat."""
         query = photo(9)
         query[:, :24] = 255
-        return cls([photo(1), screenshot(2), photo(3, 40, 80), photo(4, 3, 9)], query, options)
+        return cls(
+            [photo(1), screenshot(2), photo(3, 40, 80), photo(4, 3, 9)], query, options, count
+        )
 
     def best(self):
         """The true top-k distances."""
@@ -85,16 +110,16 @@ class Case:
         allowed = np.hstack([distances[:, : self.options.per_source] for distances in per_image])
         return np.sort(allowed)[:, : self.options.k]
 
-    def search(self, options=None, order=None, searcher=None):
+    def search(self, options=None, order=None, searcher=None, within=None):
         fold = SearchFold(self.queries, options or self.options, self.options.k)
         if searcher:
             fold._searcher = searcher
-        found = fold.empty()
+        found = fold.start(within)
         for number in order or range(len(self.images)):
             height, width, _ = self.images[number].shape
             content = encode(self.images[number])
             found = fold.add(found, ImageRecord(number, "", "", width, height, content))
-        return found
+        return fold.finish(found)
 
     def check_honest(self, matches):
         """Every match is distinct, in order, and at its true distance."""

@@ -65,23 +65,19 @@ class Feature:
 
     def window(self, prepared: np.ndarray, rows: range, cols: range) -> np.ndarray:
         """A rectangle of the planes, float32. A value does not depend on the rectangle."""
+        if self.sigma and not self.grey and prepared.dtype == np.uint8:
+            return high_band(prepared, self.sigma, rows, cols)
         radius = band_radius(self.sigma) if self.sigma else 0
-        inside, outside = [], []
-        for wanted, size in zip((rows, cols), prepared.shape, strict=False):
-            start, stop = wanted.start - radius, wanted.stop + radius
-            inside.append(slice(max(start, 0), min(stop, size)))
-            outside.append((max(-start, 0), max(stop - size, 0)))
-        samples = prepared[tuple(inside)]
+        top, left = max(rows.start - radius, 0), max(cols.start - radius, 0)
+        samples = to_float(prepared[top : rows.stop + radius, left : cols.stop + radius])
         if self.grey:
-            red, green, blue = np.moveaxis(to_float(samples), 2, 0)
-            samples = (red * LUMA_WEIGHTS[0] + green * LUMA_WEIGHTS[1] + blue * LUMA_WEIGHTS[2])[
-                ..., None
-            ]
+            red, green, blue = np.moveaxis(samples, 2, 0)
+            luma = red * LUMA_WEIGHTS[0] + green * LUMA_WEIGHTS[1] + blue * LUMA_WEIGHTS[2]
+            samples = luma[..., None]
         if not self.sigma:
-            return np.require(to_float(samples), requirements=["C", "W"])
-        if samples.dtype != np.uint8:
-            samples = to_float(samples)
-        return high_band(np.pad(samples, [*outside, (0, 0)], mode="symmetric"), self.sigma)
+            return np.require(samples, requirements=["C", "W"])
+        rows = range(rows.start - top, rows.stop - top)
+        return high_band(samples, self.sigma, rows, range(cols.start - left, cols.stop - left))
 
     def planes(self, pixels: np.ndarray, label: str = "the image") -> np.ndarray:
         """The planes of a whole image."""

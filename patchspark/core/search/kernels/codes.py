@@ -97,7 +97,7 @@ def test_codes(
 
 @inline
 def _code_distance(pairs: np.ndarray, position: Any, queries: CodedQueries, query: Any) -> int:
-    """The squared distance between whole codes, less the lead's residual in their first slot."""
+    """The squared distance between whole codes, less the lead's residuals in their first pair."""
     width = pairs.shape[1]
     here, there = position * width, query * width
     total = simd.splat(np.int32(0), 16)
@@ -107,4 +107,5 @@ def _code_distance(pairs: np.ndarray, position: Any, queries: CodedQueries, quer
         )
         total += simd.dot_pairs(difference, difference)
     first = np.int16(pairs[position, 0]) - np.int16(queries.pairs[query, 0])
-    return (simd.sum_lanes(total) - first * first) & 0xFFFFFFFF
+    second = (pairs[position, 0] >> 16) - (queries.pairs[query, 0] >> 16)
+    return (simd.sum_lanes(total) - first * first - second * second) & 0xFFFFFFFF

@@ -8,6 +8,8 @@ from patchspark.core.search.kernels.topk import SIDE_BITS, Table, offer
 from patchspark.jit import inline, kernel, simd
 from patchspark.jit.system import prefetch
 
+UNIT_ROUNDOFF = 2.0**-24
+
 
 class Tile(NamedTuple):
     """A rectangle of patches. One's position is `row * pitch + col`, from the tile's corner."""
@@ -29,6 +31,11 @@ class Tile(NamedTuple):
 def all_positions(tile: Tile) -> np.ndarray:
     starts = np.arange(tile.rows, dtype=np.int32) * np.int32(tile.pitch)
     return (starts[:, None] + np.arange(tile.cols, dtype=np.int32)).ravel()
+
+
+def scoring_slack(size: int, channels: int) -> float:
+    """A share of |x|² + |q|² that covers the rounding in `measure` and in a patch's energy."""
+    return 8 * (size * -(-size * channels // 16) + 2 * size + channels + 16) * UNIT_ROUNDOFF
 
 
 @inline
@@ -110,10 +117,12 @@ def score(tile: Tile, position: int, vectors: np.ndarray, query: int, table: Tab
 @inline
 def prefetch_patch(tile: Tile, position: int) -> None:
     _, width, channels = tile.planes.shape
-    start = _first_sample(tile, position)
-    for i in range(0, tile.size * channels + 12, 16):
-        for line in range(tile.size):
-            prefetch(tile.planes, start + line * width * channels + i)
+    start, span = _first_sample(tile, position), tile.size * channels
+    for line in range(tile.size):
+        here = start + line * width * channels
+        for i in range(0, span, 16):
+            prefetch(tile.planes, here + i)
+        prefetch(tile.planes, here + span - 1)
 
 
 @kernel

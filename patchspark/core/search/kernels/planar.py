@@ -9,19 +9,26 @@ from patchspark.jit import inline, kernel, simd
 from patchspark.jit.system import aligned, round_up
 
 
-def split_channels(tile: Tile, mixing: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def split_channels(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
     """Planes of shape (channels, height, padded width), and each patch's squared length.
 
-    Plane i is the sum of the channels weighted by `mixing[i]`. The lengths have shape
-    (rows, pitch); those past the last column mean nothing.
+    The lengths have shape (rows, pitch); those past the last column mean nothing.
+    """
+    planes, energies = mix_channels(tile, np.eye(tile.planes.shape[2], dtype=np.float32), 1)
+    return planes, energies[0, : tile.rows]
+
+
+def mix_channels(tile: Tile, mixing: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray]:
+    """Like `split_channels`, where plane i is the sum of the channels weighted by `mixing[i]`.
+
+    The lengths have shape (parts, height, pitch). Two parts are the first plane, and the others.
     """
     height, _, channels = tile.planes.shape
-    mixing = np.eye(channels, dtype=np.float32) if mixing is None else mixing
     stride = tile.pitch + round_up(tile.size, 16)
     planes = aligned((channels, height, stride), np.float32)
-    energies = aligned((height, tile.pitch), np.float32)
-    _split(tile, mixing, planes, np.zeros(stride, np.float32), energies)
-    return planes, energies[: tile.rows]
+    energies = aligned((parts, height, tile.pitch), np.float32)
+    _split(tile, mixing, planes, np.zeros((parts, stride), np.float32), energies)
+    return planes, energies
 
 
 @inline
@@ -48,7 +55,6 @@ def _split(
     height, width, channels = tile.planes.shape
     for row in range(height):
         source = tile.planes[row].reshape(width * channels)
-        squares[:] = 0
         for channel in range(channels):
             target = planes[channel, row]
             if channels == 3:  # As a constant, the stride lets LLVM vectorise the loop.
@@ -56,11 +62,19 @@ def _split(
             else:
                 _mix(source, channels, mixing[channel], target)
             target[width:] = 0
-            for col in range(width):
-                squares[col] += target[col] * target[col]
-        _box(squares, 0, 1, tile, energies, row)
-    for row in range(tile.rows):
-        _box(energies, row * tile.pitch, tile.pitch, tile, energies, row)
+        for part in range(len(squares)):
+            last = channels if part == len(squares) - 1 else part + 1
+            for col in range(0, planes.shape[2], 16):
+                total = simd.splat(np.float32(0), 16)
+                for channel in range(part, last):
+                    samples = simd.load(planes[channel, row], col, 16)
+                    total += samples * samples
+                simd.store(squares[part], col, total)
+        for part in range(len(squares)):
+            _box(squares[part], 0, 1, tile, energies[part], row)
+            top = row - tile.size + 1
+            if top >= 0:
+                _box(energies[part], top * tile.pitch, tile.pitch, tile, energies[part], top)
 
 
 @inline

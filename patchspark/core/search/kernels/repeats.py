@@ -23,6 +23,16 @@ def contenders(tile: Tile, energies: np.ndarray, k: int) -> np.ndarray:
     return positions[: _drop_repeats(tile, positions, hashes, k, slots)]
 
 
+def strike_out(tile: Tile, energies: np.ndarray, k: int) -> None:
+    """Set the energies of all but the `contenders` to NaN, which fails every test."""
+    kept = contenders(tile, energies, k)
+    if len(kept) < tile.rows * tile.cols:
+        values = energies.ravel()[kept]
+        energies[:] = np.nan
+        energies.ravel()[kept] = values
+    energies[:, tile.cols :] = np.nan
+
+
 @kernel
 def _drop_repeats(
     tile: Tile, positions: np.ndarray, hashes: np.ndarray, k: int, slots: np.ndarray
@@ -31,7 +41,8 @@ def _drop_repeats(
     kept = 0
     for position in positions:
         slot = slots[(hashes[position] * 0x9E3779B1 & 0xFFFFFFFF) >> (32 - _SLOT_BITS)]
-        if not (hashes[slot[0]] == hashes[position] and equal_patches(tile, slot[0], position)):
+        alike = hashes[slot[0]] == hashes[position]
+        if not (alike and (hashes[position] == 0 or equal_patches(tile, slot[0], position))):
             slot[0], slot[1] = position, 0
         slot[1] += 1
         if slot[1] <= k:

@@ -25,10 +25,7 @@ from patchspark.core.search.kernels.distance import Tile, prefetch_patch, score
 from patchspark.core.search.kernels.scratch import BATCH, DONE, EVERYTHING, CodedQueries, Scratch
 from patchspark.core.search.kernels.topk import Table
 from patchspark.jit import inline, kernel
-from patchspark.jit.system import (
-    clock,
-    scattered,
-)
+from patchspark.jit.system import clock, scattered
 
 GROUP = 32
 """Cells that share a first box test."""
@@ -47,7 +44,7 @@ class Limits(NamedTuple):
     """Keeps each query to cells this near, whatever its threshold."""
     stop_at: float
     waste: float
-    """Give up as TOO_LOOSE once more than this share of all pairs was measured in vain."""
+    """Give up as TOO_LOOSE once more than this many distances were measured in vain."""
 
 
 class Work(NamedTuple):
@@ -59,6 +56,10 @@ class Work(NamedTuple):
     distances: int
     accepted: int
 
+    @property
+    def wasted(self) -> int:
+        return max(self.distances - _FREE_MISSES * self.accepted, 0)
+
 
 _LEAD_TESTS, _CODE_TESTS, _DISTANCES, _ACCEPTED = range(4)
 
@@ -68,7 +69,9 @@ def sweep(
 ) -> Work:
     """Offer `table` every patch of the tile that could enter it."""
     scratch = Scratch.of(queries)
-    limits = limits._replace(key_reach=np.resize(limits.key_reach, len(scratch.reach)))
+    key_reach = np.zeros_like(scratch.reach)
+    key_reach[: len(limits.key_reach)] = limits.key_reach
+    limits = limits._replace(key_reach=key_reach)
     groups = scattered(-(-len(cells.sizes) // GROUP))
     outcome = _sweep(tile, pairs, cells, groups, queries, limits, scratch, table)
     return Work(outcome, *scratch.counts.tolist())
@@ -85,7 +88,7 @@ def _sweep(
     scratch: Scratch,
     table: Table,
 ) -> int:
-    counts, most_wasted = scratch.counts, limits.waste * len(queries.vectors) * cells.members.size
+    counts = scratch.counts
     for query in range(len(queries.vectors)):
         _set_threshold(query, queries, limits, scratch, table)
     for step in range(len(groups)):
@@ -104,7 +107,7 @@ def _sweep(
                 _refine(tile, pairs, cells.members[cell], passed, queries, limits, scratch, table)
         if step + 1 < len(groups) and clock() > limits.stop_at:
             return OUT_OF_TIME
-        if counts[_DISTANCES] - _FREE_MISSES * counts[_ACCEPTED] > most_wasted:
+        if counts[_DISTANCES] - _FREE_MISSES * counts[_ACCEPTED] > limits.waste:
             return TOO_LOOSE
     return FINISHED
 

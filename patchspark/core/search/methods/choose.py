@@ -2,17 +2,15 @@
 
 import math
 import pkgutil
-from importlib.util import find_spec
 
 import numpy as np
 
 from patchspark.core.search.methods.base import Searcher
-from patchspark.errors import InputError
 from patchspark.options.search import LSH_DEADLINE, SearchOptions
 
 _SEARCHERS = {
     ("exact", "l2"): "exact:ExactSearcher",
-    ("exact", "l1"): "manhattan:ManhattanSearcher",
+    ("exact", "l1"): "direct:DirectSearcher",
     ("kdtree", "l2"): "kdtree:KdTreeSearcher",
     ("kdtree", "l1"): "kdtree:KdTreeSearcher",
     ("lsh", "l2"): "lsh:LshSearcher",
@@ -21,6 +19,9 @@ _SEARCHERS = {
     ("adaptive-lsh", "l1"): "lsh:LshSearcher",
 }
 
+_FEW_SAMPLES = 3072
+"""Queries with no more samples than this in all are compared directly: coding would cost more."""
+
 _PATCHES_PER_LSH_DISTANCE = 2000
 """Divided by the patch size, since larger patches need more candidates for the same accuracy."""
 _LEAST_LSH_BUDGET = 256
@@ -28,11 +29,17 @@ _LEAST_LSH_BUDGET = 256
 
 def searcher_for(vectors: np.ndarray, options: SearchOptions) -> Searcher:
     name = _SEARCHERS[options.method, options.metric]
-    if options.device == "cuda":
-        if not find_spec("torch"):
-            raise InputError("--device cuda needs torch: install the extra, patchspark[gpu]")
-        name = "gpu:TorchSearcher"
+    if options.is_plain_l2 and vectors.size <= _FEW_SAMPLES:
+        name = "direct:DirectSearcher"
     return pkgutil.resolve_name(f"{__package__}.{name}")(vectors, options)
+
+
+def seconds_per_pixel(vectors: np.ndarray, options: SearchOptions) -> float:
+    """Roughly what one core takes to search, apart from decoding and the feature."""
+    if options.is_plain_l2 and vectors.size <= _FEW_SAMPLES:
+        return 3e-9 + 8e-12 * vectors.size
+    usual = 25e-9 + 0.3e-12 * vectors.size
+    return usual if (options.method, options.metric) == ("exact", "l2") else 15 * usual
 
 
 def limits_of(options: SearchOptions, patches: int) -> tuple[int | None, float]:

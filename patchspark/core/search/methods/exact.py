@@ -1,4 +1,8 @@
-"""Exact Euclidean search: code the patches, sort them into cells, and sweep the cells."""
+"""Exact Euclidean search: code the patches, sort them into cells, and sweep the cells.
+
+Where that costs more than Fourier transforms would, as on noise or with large patches, tiles go to
+`spectral.py`, and the codes are tried again now and then.
+"""
 
 import math
 import threading
@@ -15,6 +19,7 @@ from patchspark.core.search.kernels.sweep import OUT_OF_TIME, TOO_LOOSE, Limits,
 from patchspark.core.search.matches import Matches
 from patchspark.core.search.methods.base import Allowance, Effort
 from patchspark.core.search.methods.basis import Basis
+from patchspark.core.search.methods.spectral import SpectralSearcher, spectral_cost
 from patchspark.core.search.methods.widths import Widths
 from patchspark.core.search.tiles import strip
 from patchspark.jit.system import aligned, now
@@ -23,8 +28,12 @@ from patchspark.options.search import SearchOptions
 _CODE_MEMORY = 48 << 20
 """Bytes for one strip's codes."""
 
-_MOST_WASTE = 0.01
-"""The share of all pairs that may be measured in vain before a strip restarts with longer codes."""
+# The codes must pay their way. These are in units of what transforms would cost for one strip.
+_MOST_WASTE = 0.4
+"""What may be measured in vain before a strip restarts with longer codes."""
+_FIRST_CREDIT, _MOST_CREDIT = 0.9, 4
+_REFUND = 1 / 32
+"""Paid back for each strip that is searched by transforms."""
 
 _FAINT = 48
 """In code units, a length at which rounding blurs patches together."""
@@ -55,30 +64,31 @@ class _CodedTile:
 
 
 class ExactSearcher:
-    def __init__(self, vectors: np.ndarray, options: SearchOptions, size: int = 0) -> None:
-        """`size` replaces the options' patch size, for vectors that are not a user's patches."""
+    def __init__(self, vectors: np.ndarray, options: SearchOptions) -> None:
         self._dimensions, self._eps = vectors.shape[1], options.eps
-        self._basis = Basis(vectors, size or options.patch_size)
+        size = options.patch_size
+        self._basis, self._spectral = Basis(vectors, size), SpectralSearcher(vectors, options)
         self._filters = lru_cache(4)(self._basis.filters)
         self._code = lru_cache(6)(self._basis.code)
-        self._widths = Widths.first(self._dimensions)
+        self._widths, self._credit = Widths.first(size, self._dimensions // size**2), _FIRST_CREDIT
         # Under a budget nothing is learnt from earlier images, so that the result is repeatable.
         self._adaptive = options.budget is None
         self._thread = threading.local()
-
-    def keep_first_widths(self) -> None:
-        """For so many queries that their codes miss the cache, which the cost model ignores."""
-        self._adaptive = False
 
     def search(self, tile: Tile, matches: Matches, allowance: Allowance) -> Effort:
         job, row = _Job(matches, allowance.distances.copy(), Effort()), 0
         while row < tile.rows:
             widths = self._widths
             most_rows = max(1, _CODE_MEMORY // (2 * widths.whole * tile.pitch))
-            strips = -(-(tile.rows - row) // most_rows)
+            in_debt = self._credit < 0
+            strips = 1 if in_debt else -(-(tile.rows - row) // most_rows)
             part = strip(tile, row, row + -(-(tile.rows - row) // strips))
-            until = job.effort.seconds + (allowance.seconds - job.effort.seconds) / strips
-            if self._search_strip(part, widths, job, until):
+            seconds = max(allowance.seconds - job.effort.seconds, 0) / strips
+            if in_debt:
+                self._credit += _REFUND
+                job.effort.add(self._spectral.search(part, matches, Allowance(job.left, seconds)))
+                row += part.rows
+            elif self._search_strip(part, widths, job, job.effort.seconds + seconds):
                 row += part.rows
         return job.effort
 
@@ -87,38 +97,46 @@ class ExactSearcher:
 
         Faint queries that would meet many faint patches wait for another pass, at a finer scale.
         """
-        pending, first = job.left > 0, True
+        pending, first, patches = job.left > 0, True, tile.rows * tile.cols
+        rival = spectral_cost(tile, np.count_nonzero(pending))
+        may_give_up = self._adaptive and not widths.is_complete
+        waste = _MOST_WASTE * rival / widths.distance_cost if may_give_up else np.inf
         while pending.any():
             extents = self._basis.lengths + job.matches.thresholds
             radius = self._radius(tile, self._basis.lengths[pending], extents[pending])
             codes = project(tile, self._filters(widths.whole), widths.lead, radius, self._memory())
-            cells = build_cells(contenders(tile, codes.energies, job.matches.k), codes.keys)
-            coded = _CodedTile(tile, widths, radius, codes.pairs, cells)
+            positions = contenders(tile, codes.energies, job.matches.k)
+            coded = _CodedTile(
+                tile, widths, radius, codes.pairs, build_cells(positions, codes.keys)
+            )
             faint = pending & (extents < _FAINT * radius / CODE_RADIUS)
             if not (0 < faint.sum() < pending.sum() and coded.blurs(faint.sum())):
                 faint[:] = False
-            work = self._sweep(coded, pending & ~faint, job, until)
+            work = self._sweep(coded, pending & ~faint, job, until, waste)
             if work.outcome == TOO_LOOSE:
                 self._widths = widths.widened()
+                self._credit -= widths.cost(work, patches) / rival
                 return False
             if first and self._adaptive:
-                self._widths = widths.adjusted(work, tile.rows * tile.cols)
+                self._widths = widths.adjusted(work, patches)
+                saved = 1 - widths.cost(work, patches) / rival
+                self._credit = min(self._credit + saved, _MOST_CREDIT)
             pending, first = faint, False
         return True
 
-    def _sweep(self, coded: _CodedTile, taking_part: np.ndarray, job: _Job, until: float) -> Work:
-        widths, table = coded.widths, job.matches.table
-        queries = self._code(widths.whole, widths.lead, coded.radius, self._eps)
-        can_widen = self._adaptive and widths.widened().whole > widths.whole
+    def _sweep(
+        self, coded: _CodedTile, taking_part: np.ndarray, job: _Job, until: float, waste: float
+    ) -> Work:
+        queries = self._code(coded.widths.whole, coded.widths.lead, coded.radius, self._eps)
         key_reaches = [np.full(len(job.left), np.inf)]
         if np.isinf(job.matches.thresholds[taking_part]).any():
             # Queries with no threshold yet first get one from the cells nearest to them.
             key_reaches.insert(0, 0.1 * CODE_RADIUS / coded.radius * self._basis.lengths)
         left, started = job.left * taking_part, now()
-        stop_at, waste = started + until - job.effort.seconds, _MOST_WASTE if can_widen else np.inf
+        stop_at = started + until - job.effort.seconds
         for key_reach in key_reaches:
             limits = Limits(left, key_reach.astype(np.float32), stop_at, waste)
-            work = sweep(coded.tile, coded.pairs, coded.cells, queries, limits, table)
+            work = sweep(coded.tile, coded.pairs, coded.cells, queries, limits, job.matches.table)
             job.effort.add(Effort(work.distances, 0, work.outcome == OUT_OF_TIME))
         job.effort.seconds += now() - started
         job.left[taking_part] = left[taking_part]

@@ -1,4 +1,4 @@
-"""Exact search under the l1 distance: every pair, 64 patches at a time, abandoned early."""
+"""Exact search with no bounds: every pair, 64 patches at a time, abandoned early."""
 
 import numpy as np
 
@@ -13,9 +13,11 @@ _LANES = 64
 _SLACK = 1.001
 """Covers the float32 rounding of up to 16,384 terms, so that no true match is abandoned."""
 
+_UNDERFLOW = 1e-30
+
 
 @kernel
-def sweep_manhattan(
+def compare_all(
     tile: Tile,
     planes: np.ndarray,
     energies: np.ndarray,
@@ -26,19 +28,22 @@ def sweep_manhattan(
     stop_at: float,
     table: Table,
 ) -> bool:
-    """Visit `rows` of patches, spending `allowance`. False if time ran out first."""
+    """Visit `rows` of patches, spending `allowance`. False if time ran out first.
+
+    A patch whose energy is NaN is left out.
+    """
     for step in range(len(rows)):
         if step and clock() > stop_at:
             return False
         for col in range(0, tile.cols, _LANES):
             position = rows[step] * tile.pitch + col
-            live = -1 if tile.cols - col >= _LANES else (1 << (tile.cols - col)) - 1
             for query in range(len(vectors)):
                 if allowance[query] == 0:
                     continue
                 # Normalised patches are scaled here and in `score` by slightly different gains.
                 limit = slope * table.distances[query, -1] * _SLACK + (tile.floor > 0) * 1e-3
-                mask = live & _near(tile, planes, energies, rows[step], col, vectors[query], limit)
+                limit = limit if tile.manhattan else limit * limit + _UNDERFLOW
+                mask = _near(tile, planes, energies, rows[step], col, vectors[query], limit)
                 while mask and allowance[query]:
                     score(tile, position + lowest_bit(mask), vectors, query, table)
                     allowance[query] -= 1
@@ -56,16 +61,23 @@ def _near(
     vector: np.ndarray,
     limit: float,
 ) -> int:
-    """The mask of the 64 patches from (row, col) that may be within `limit` of `vector`."""
+    """The mask of the 64 patches from (row, col) that may be within `limit` of `vector`.
+
+    For l2, the limit is on the square.
+    """
     channels, height, stride = planes.shape
-    gain = gains(tile, simd.load(energies, row * tile.pitch + col, _LANES))
-    total, mask = simd.splat(np.float32(0), _LANES), 0
+    energy = simd.load(energies, row * tile.pitch + col, _LANES)
+    gain, total, mask = gains(tile, energy), energy * np.float32(0), 0
     for line in range(tile.size):
         for channel in range(channels):
             start = (channel * height + row + line) * stride + col
             for tap in range(tile.size):
                 wanted = vector[np.uint64((line * tile.size + tap) * channels + channel)]
-                total += simd.absolute(simd.load(planes, start + tap, _LANES) * gain - wanted)
+                difference = simd.load(planes, start + tap, _LANES) * gain - wanted
+                if tile.manhattan:
+                    total += simd.absolute(difference)
+                else:
+                    total = simd.add_product(total, difference, difference)
         mask = simd.mask_at_most(total, limit)
         if not mask:
             break
