@@ -77,6 +77,8 @@ def _updated_exif(
     if density and tags.XResolution in exif:
         exif[tags.XResolution], exif[tags.YResolution] = density.across, density.down
         exif[tags.ResolutionUnit] = _INCH
+    elif exif.get(tags.XResolution) != exif.get(tags.YResolution):
+        exif[tags.XResolution] = exif[tags.YResolution] = 1
     camera = exif.get_ifd(ExifTags.IFD.Exif) if ExifTags.IFD.Exif in exif else {}
     if tags.ExifImageWidth in camera:
         camera[tags.ExifImageWidth], camera[tags.ExifImageHeight] = size

@@ -148,6 +148,11 @@ def test_a_density_in_the_exif_block_turns_with_the_picture(square, exif, orient
     assert pixel_ratio(reshape(content, ratio)) == 1
 
 
+def test_a_tiff_density_with_no_unit_becomes_even(square):
+    content = saved(square, "TIFF", x_resolution=3, y_resolution=4, resolution_unit=1)
+    assert [pixel_ratio(content), pixel_ratio(reshape(content, 2))] == [4 / 3, 1]
+
+
 def test_a_density_with_no_unit_counts_and_a_senseless_one_does_not(square):
     content = saved(square, "JPEG")
     assert pixel_ratio(content[:13] + b"\0\0\x03\0\x04" + content[18:]) == 4 / 3

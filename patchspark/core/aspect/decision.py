@@ -104,15 +104,14 @@ def decide(reading: Reading, frame: Frame, ratios: str) -> Decision:
     shapes, weights = shapes[order], odds[order] * reading.likelihood(shapes[order])
     sound = reading.likelihood(np.array([present]))[0]
     squashed = float(weights.sum() / (weights.sum() + sound))
+    blind = predict(reading, ratios)
     if ratios == "any":
-        return Decision(squashed, predict(reading, ratios), reading)
-    at = np.searchsorted(shapes, present)
-    _, low, high = quantiles(np.insert(shapes, at, present), np.insert(weights, at, sound))
+        return Decision(squashed, blind, reading)
     ratio = frame.ratio
     if squashed > 0.5:
         best = quantiles(shapes, weights).ratio
         ratio = snapped(best) if ratios == "camera" else math.exp(best)
-    ends = min(snapped(low, -1), ratio), max(snapped(high, 1), ratio)
+    ends = min(blind.low, ratio), max(blind.high, ratio)
     return Decision(squashed, RatioPrediction(ratio, *ends), reading)
 
 
