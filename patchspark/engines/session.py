@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import signal
 import sys
 import tempfile
 import warnings
@@ -16,6 +15,7 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from patchspark.engines.jobs import java_cause, unless_spark_has_gone
+from patchspark.engines.watchdog import in_background
 from patchspark.errors import InputError, PatchsparkError
 from patchspark.options.engine import EngineOptions
 
@@ -95,15 +95,15 @@ def _launch(options: EngineOptions) -> SparkContext:
 
 
 def _start_context(settings: dict[str, str]) -> SparkContext:
-    """Without PySpark's handler for Ctrl-C, which calls the JVM in the middle of another call."""
-    handler = signal.getsignal(signal.SIGINT)
+    """On another thread, where a Ctrl-C cannot strand a half-started JVM.
+
+    There PySpark also leaves out its own handler, which calls the JVM in the middle of a call.
+    """
+    conf = SparkConf().setAll(list(settings.items()))
     try:
-        return SparkContext.getOrCreate(SparkConf().setAll(list(settings.items())))
+        return in_background(lambda: SparkContext.getOrCreate(conf)).result()
     except Py4JJavaError as error:
         raise PatchsparkError(f"Spark did not start: {java_cause(error)}") from None
-    finally:
-        if signal.getsignal(signal.SIGINT) is not handler:
-            signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ NODES = {"large": 3072, "small": 1024}
 
 _SETTINGS = {
     "yarn.resourcemanager.hostname": "localhost",
-    "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 200,
+    "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 500,
     "yarn.resourcemanager.scheduler.class": (
         "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler"
     ),
@@ -41,7 +41,7 @@ _SMALL = {
     "spark.yarn.am.extraJavaOptions": QUICK_JAVA,
     "spark.yarn.am.waitTime": "600s",
     "spark.yarn.jars": f"local:{SPARK_HOME}/jars/*",
-    "spark.yarn.report.interval": "200ms",
+    "spark.yarn.report.interval": "500ms",
 }
 _QUEUES = {"root.queues": "default", "root.default.capacity": 100, "maximum-am-resource-percent": 1}
 
@@ -64,7 +64,9 @@ def start_yarn(hadoop):
 
 
 def start_node(hadoop, node):
-    hadoop.serve(node, "yarn.server.nodemanager.NodeManager", user="yarn")
+    # Lacking its native library, Hadoop would start chmod for every file that it unpacks.
+    local = "-Dfs.file.impl=com.globalmentor.apache.hadoop.fs.BareLocalFileSystem"
+    hadoop.serve(node, "yarn.server.nodemanager.NodeManager", local, user="yarn")
 
 
 def final_states(hadoop):
