@@ -32,7 +32,9 @@ SUBMITTED += [ROOT / "conf" / "spark-local.conf", ROOT / "jobs" / "submit.py"]
 def interrupt(tmp_path):
     """Starts a search that never ends, and gives what it printed after a Ctrl-C."""
     query = save(photo(1), tmp_path / "photo.png")
-    patchspark.ingest([query], corpus=tmp_path / "corpus", engine="threads")
+    patchspark.ingest(
+        [save(photo(2), tmp_path / "other.png")], corpus=tmp_path / "corpus", engine="threads"
+    )
     (tmp_path / "stalling.py").write_text(STALLING_FEATURE)
     words = ["search", query, "--corpus=corpus", "--output=found", "--engine=spark"]
     variables = {"PYTHONPATH": f"{ROOT}:{tmp_path}", "PYSPARK_PYTHON": sys.executable}
