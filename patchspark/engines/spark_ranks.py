@@ -11,6 +11,7 @@ import secrets
 import socket
 import time
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +34,9 @@ from patchspark.errors import InputError, PatchsparkError
 
 _GATHERING_SECONDS = 1800
 """How long the ranks that have started may hold their cores while they wait for the others."""
+
+_PARTING_SECONDS = 10
+"""How long tasks get to end by themselves. Cancelling them would kill their Python workers."""
 
 
 @dataclass(frozen=True)
@@ -73,16 +77,15 @@ def run_on_executors(engine: SparkEngine, function: RankFunction, ranks: int) ->
     host = engine.setting("driver.host")
     cores = max(1, int(float(engine.setting("task.cpus", 1))))
     events: _Events = queue.SimpleQueue()
-    with (
-        job_group(context) as submit,
-        _listening(engine.setting("driver.bindAddress", host), key, events) as port,
-    ):
-        task = partial(_host_rank, function, cores, (host, port), key)
-        job = submit(context.parallelize(range(ranks), ranks).map(task).collect)
-        job.add_done_callback(lambda _: events.put((None, {})))
-        if not _supervise(events, ranks):
-            job.result()
-            raise PatchsparkError("training failed: its tasks ended before their ranks did")
+    with job_group(context) as submit:
+        with _listening(engine.setting("driver.bindAddress", host), key, events) as port:
+            task = partial(_host_rank, function, cores, (host, port), key)
+            job = submit(context.parallelize(range(ranks), ranks).map(task).collect)
+            job.add_done_callback(lambda _: events.put((None, {})))
+            if not _supervise(events, ranks):
+                job.result()
+                raise PatchsparkError("training failed: its tasks ended before their ranks did")
+        wait([job], _PARTING_SECONDS)
 
 
 def _supervise(events: _Events, ranks: int) -> bool:
