@@ -37,13 +37,18 @@ def measured(arguments: Sequence[object], work: Path) -> tuple[float, Timing]:
 
 
 def dedup(folder: Path, work: Path) -> tuple[float, Timing]:
-    words = ["--corpus", folder, "--output", work / "found", "--overwrite", "--workers", 1]
+    shutil.rmtree(work / "found", ignore_errors=True)  # It may hold checkpoints.
+    words = ["--corpus", folder, "--output", work / "found", "--workers", 1]
     return measured(["-m", "patchspark", "dedup", *words, "--json"], work)
 
 
 def peer(name: str, folder: Path, work: Path) -> tuple[float, np.ndarray]:
-    script, distances = Path(__file__).with_name("dedup_peers.py"), work / f"{name}.npy"
-    return measured([script, name, folder, distances], work)[0], np.load(distances)
+    """Its CPU time and distances, which are kept for the next run."""
+    script, stem = Path(__file__).with_name("dedup_peers.py"), work / f"{folder.name}-{name}"
+    distances, seconds = stem.with_suffix(".npy"), stem.with_suffix(".seconds")
+    if not seconds.exists():
+        seconds.write_text(str(measured([script, name, folder, distances], work)[0]))
+    return float(seconds.read_text()), np.load(distances)
 
 
 def collection(photos: Path, work: Path) -> Path:

@@ -9,14 +9,15 @@ _VIVID = 18
 
 
 def compare_colours(difference: Difference) -> tuple[bool, list[bool]]:
-    """Whether something has another hue, and whether each picture is grey or merely tinted."""
+    """Whether something has another hue, and whether each has lost its colour or is tinted."""
     stride = max(round(difference.inside.size**0.5 / 80), 1)
     usable = difference.alike[::stride, ::stride]
     if not usable.any():
         return False, [False, False]
     planes = difference.planes[..., ::stride, ::stride][..., usable]
     chromas = planes[:, 1] + 1j * planes[:, 2]
-    grey = [_is_monochrome(chroma) for chroma in chromas]
+    is_changed = np.abs(chromas[0] - chromas[1]).mean() > 0.4 * np.abs(chromas).mean(axis=1).max()
+    grey = [bool(is_changed) and _is_monochrome(chroma) for chroma in chromas]
     if any(grey):
         return False, grey
     vivid = np.abs(chromas).min(axis=0) > _VIVID

@@ -28,8 +28,9 @@ class MatchedTones(NamedTuple):
 def match_tones(planes: np.ndarray, some: np.ndarray) -> MatchedTones:
     """From both pictures' luma and chroma, and the flat indices of some pixels that they share."""
     lumas = planes.reshape(2, 3, -1)[:, 0, some]
-    # Noise and resampling leave the levels of equal rank alone.
-    is_toned = bool(np.abs(np.diff(np.sort(lumas), axis=0)).clip(0, 8).mean() > 2)
+    # Noise and resampling leave the levels of equal rank alone, and a stamp most of the pixels.
+    by_rank, by_place = (np.abs(first - second) for first, second in (np.sort(lumas), lumas))
+    is_toned = bool(by_rank.clip(0, 8).mean() > 2 and (by_place > 2).mean() > 0.3)
     # Rare highlights and shadows need samples of their own, if the tones were changed at all.
     extremes = np.argsort(lumas.sum(axis=0))[np.r_[:30, -30:0]] if is_toned else []
     chosen = np.r_[some[:: len(some) // _FITTED | 1], some[extremes]]
