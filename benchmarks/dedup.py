@@ -20,6 +20,7 @@ from dedup_cases import EDITS, write_collection
 from dedup_peers import PEERS
 from harness import Timing, photo_files, print_row, saved, timed
 from PIL import Image
+from scipy.spatial.distance import pdist, squareform
 
 COLLECTION = 1400
 
@@ -57,12 +58,23 @@ def collection(photos: Path, work: Path) -> Path:
     return folder
 
 
+def with_twins_joined(families: np.ndarray, kinds: np.ndarray, files: list[Path]) -> np.ndarray:
+    """A public set may hold one photo twice, and no method is wrong to pair those."""
+    photos, joined = np.flatnonzero(kinds == "photo"), families.copy()
+    tiny = [np.ravel(Image.open(files[n]).convert("L").resize((32, 32))) for n in photos]
+    for first, second in np.argwhere(np.triu(squareform(pdist(tiny, "chebyshev")) < 8, 1)):
+        joined[families == families[photos[second]]] = joined[photos[first]]
+        print("Held twice:", files[photos[first]].name, files[photos[second]].name)
+    return joined
+
+
 def accuracy(photos: Path, work: Path, peers: Sequence[str]) -> None:
     folder = collection(photos, work)
     names = [file.stem for file in sorted(folder.iterdir())]
     families, kinds = np.array([name.split("~") for name in names]).T
     copies = np.flatnonzero(np.isin(kinds, list(EDITS)))
     originals = np.array([names.index(f"{family}~photo") for family in families[copies]])
+    families = with_twins_joined(families, kinds, sorted(folder.iterdir()))
     seconds, groups = {"dedup": dedup(folder, work)[0]}, defaultdict(list)
     for row in pq.read_table(work / "found" / "groups.parquet").to_pylist():
         groups[row["group"]].append(names.index(Path(row["source"]).stem))
