@@ -1,94 +1,148 @@
 """Measure `upscale` and `denoise` on the standard test sets.
 
-    python benchmarks/restoration.py upscale --factor 3 --work DIR
-    python benchmarks/restoration.py denoise --work DIR
-    python benchmarks/restoration.py curve --work DIR --plot docs/images/restoration-curve.png
-    python benchmarks/restoration.py example --work DIR --plot docs/images/restoration.png
+    python benchmarks/restoration.py upscale --factor 3    Set5 and Set14
+    python benchmarks/restoration.py jpeg                  factor 2, from JPEGs of BSDS val photos
+    python benchmarks/restoration.py white                 CBSD68 with white noise
+    python benchmarks/restoration.py camera --pairs DIR    PolyU's CroppedImages
+    python benchmarks/restoration.py clean                 what `denoise` does to clean photos
+    python benchmarks/restoration.py bm3d                  the time of the `bm3d` package
+    python benchmarks/restoration.py example               docs/images/restoration.png
 
-PATCHSPARK_DATA names the folder that holds bsds500, set5 and set14. The corpus is the 400 BSDS500
-train and test photos; no test image is among them. The corpus and the priors are kept in the work
-folder, and a prior that is already there is not learnt or timed again.
+PATCHSPARK_DATA names the folder that holds bsds500, set5 and set14. The built-in priors are used,
+unless `--learn DIR` asks for ones learnt from the 400 BSDS500 train and test photos, among which
+is no test image. A prior that is already in that folder is not learnt or timed again. Times are
+those of the CPU, for one worker.
 """
 
 import argparse
 import os
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from cameras import shoot
 from PIL import Image
-from skimage.data import astronaut
 
 import patchspark
-from patchspark.core.restore.results import Restoration
 from patchspark.imaging.decode import decode, to_float
 from patchspark.imaging.encode import encode, to_uint8
+from patchspark.imaging.quality import psnr
 from patchspark.reports.plots import figure_png, new_figure
 
 NOISE = 25
-CORPUS_SIZES = (1, 4, 16, 64, 400)
-CURVE_PHOTOS = 8
-PUBLISHED_SET5_X3 = {"SRCNN": 32.75, "A+": 32.59}
-
-Verb = Callable[..., Restoration]
+JPEG_PHOTOS = 25
+PICTURE = Path(__file__).parents[1] / "docs" / "images" / "restoration.png"
 
 
 class Bench:
-    def __init__(self, data: Path, work: Path, engine: patchspark.EngineOptions) -> None:
-        self.data, self.work, self.engine = data, work, engine
-        self.corpus = work / "corpus"
-        if not self.corpus.exists():
-            folders = [data / "bsds500" / split for split in ("train", "test")]
-            patchspark.ingest(folders, corpus=self.corpus, engine="threads")
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.data, self.arguments = Path(os.environ["PATCHSPARK_DATA"]), arguments
+        self.photos = sorted((self.data / "bsds500" / "val").glob("*.jpg"))
+        names = set((self.data / "bsds500" / "cbsd68.txt").read_text().split())
+        self.cbsd68 = [photo for photo in self.photos if photo.name in names]
 
-    def prior(self, verb: Verb, name: str, images: int = CORPUS_SIZES[-1]) -> Path:
-        file = self.work / f"{name}-{images}.npz"
+    def verb(self, factor: int | None) -> Callable[..., patchspark.Restoration]:
+        """With its prior, and its kernels compiled."""
+        verb: Any = partial(patchspark.upscale, factor=factor) if factor else patchspark.denoise
+        verb, blank = partial(verb, workers=1), np.zeros((8, 8), np.uint8)
+        verb(blank, **({} if factor else {"noise": NOISE}))
+        if not (work := self.arguments.learn):
+            return verb
+        corpus, file = work / "corpus", work / (f"x{factor}.npz" if factor else "denoise.npz")
+        if not corpus.exists():
+            splits = [self.data / "bsds500" / split for split in ("train", "test")]
+            patchspark.ingest(splits, corpus=corpus)
         if not file.exists():
-            result = verb(
-                np.zeros((8, 8), np.uint8),
-                corpus=self.corpus,
-                subset=patchspark.Subset(images=images),
-                save_prior=file,
-                engine=self.engine,
-            )
-            megabytes = file.stat().st_size / 1e6
-            print(f"{file.name}: learnt in {result.seconds['prior']:.0f} s, {megabytes:.0f} MB")
-        return file
+            started = time.process_time()
+            count = verb(blank, corpus=corpus, save_prior=file).prior.origin["images"]
+            each, megabytes = (time.process_time() - started) / count, file.stat().st_size / 1e6
+            print(f"{file.name}: {each:.3f} s a photo, {megabytes:.0f} MB", flush=True)
+        return partial(verb, prior=patchspark.Prior.load(file))
 
-    def upscale(self, factor: int, test_set: str, images: int = CORPUS_SIZES[-1]) -> float:
-        verb = partial(patchspark.upscale, factor=factor)
-        folder = self.data / test_set / f"x{factor}"
-        prior = self.prior(verb, f"x{factor}", images)
-        result = verb(folder / "low", truth=folder / "high", prior=prior, engine=self.engine)
-        return report(f"{test_set} x{factor}, {images} photos", result)
+    def upscale(self) -> None:
+        factor = self.arguments.factor
+        verb = self.verb(factor)
+        for name in ("set5", "set14"):
+            folder = self.data / name / f"x{factor}"
+            measure(f"{name} x{factor}", verb, folder / "low", truth=folder / "high")
 
-    def denoise(self, truths: list[Path], images: int = CORPUS_SIZES[-1]) -> float:
-        """Unclipped noise of a known level, through arrays."""
-        prior = self.prior(patchspark.denoise, "denoise", images)
-        noisy = [with_noise(truth) for truth in truths]
-        result = patchspark.denoise(
-            noisy, noise=NOISE, truth=truths, prior=prior, engine=self.engine
-        )
-        return report(f"unclipped, {images} photos", result)
+    def jpeg(self) -> None:
+        """In RGB, against Pillow's bicubic. The files are 4:2:0, as most are."""
+        verb = self.verb(2)
+        truths = [decode(photo.read_bytes())[:-1, :-1] for photo in self.photos]
+        truths = truths[:: len(truths) // JPEG_PHOTOS]
+        for quality in (20, 50, 75, 90):
+            gains = []
+            for truth in truths:
+                content = encode(resized(truth, 1 / 2), "JPEG", quality=quality)
+                with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
+                    Path(file.name).write_bytes(content)
+                    pair = verb(file.name).images[0].pixels, resized(decode(content), 2)
+                ours, bicubic = (psnr(to_float(truth), to_float(pixels)) for pixels in pair)
+                gains.append(ours - bicubic)
+            print(f"quality {quality}: {np.mean(gains):+.2f} dB, least {min(gains):+.2f}")
 
-    def denoise_files(self, truths: list[Path]) -> None:
-        """The same noise clipped and rounded into PNG files, with its level estimated."""
-        folder = self.work / "noisy"
-        folder.mkdir(exist_ok=True)
-        for truth in truths:
-            (folder / f"{truth.stem}.png").write_bytes(encode(with_noise(truth)))
-        prior = self.prior(patchspark.denoise, "denoise")
-        result = patchspark.denoise(folder, truth=truths, prior=prior, engine=self.engine)
-        report("8-bit files, estimated level", result)
+    def white(self) -> None:
+        verb, noisy = self.verb(None), [with_noise(photo) for photo in self.cbsd68]
+        measure("unclipped, level given", verb, noisy, noise=NOISE, truth=self.cbsd68)
+        rounded = [to_uint8(pixels) for pixels in noisy]
+        result = measure("8-bit, level estimated", verb, rounded, truth=self.cbsd68)
         levels = [image.noise or 0 for image in result.images]
         print(f"estimated levels: {min(levels):.1f} to {max(levels):.1f}")
 
-    def validation_photos(self, *, in_cbsd68: bool) -> list[Path]:
-        names = set((self.data / "bsds500" / "cbsd68.txt").read_text().split())
-        photos = sorted((self.data / "bsds500" / "val").glob("*.jpg"))
-        return [photo for photo in photos if (photo.name in names) == in_cbsd68]
+    def camera(self) -> None:
+        noisy, means = (sorted(self.arguments.pairs.glob(f"*_{n}.JPG")) for n in ("real", "mean"))
+        truths = [decode(file.read_bytes()) for file in means]
+        result = measure("PolyU", self.verb(None), noisy, truth=truths)
+        print(f"{result.summary['unchanged']} of {len(noisy)} were taken for clean")
+
+    def clean(self) -> None:
+        result = self.verb(None)(self.photos)
+        scores = [
+            psnr(to_float(decode(photo.read_bytes())), to_float(image.pixels))
+            for photo, image in zip(self.photos, result.images, strict=True)
+        ]
+        print(
+            f"{result.summary['unchanged']} of {len(scores)} unchanged; least {min(scores):.1f} dB"
+        )
+
+    def bm3d(self) -> None:
+        import bm3d
+
+        profile, noisy = bm3d.BM3DProfile(), with_noise(self.cbsd68[0])
+        profile.num_threads, started = 1, time.process_time()
+        bm3d.bm3d_rgb(noisy, NOISE / 255, profile)
+        print(f"{(time.process_time() - started) / (noisy.size / 3e6):.1f} s per megapixel")
+
+    def example(self) -> None:
+        """On NASA's public-domain portrait, from the demo photos."""
+        truth = decode((files("patchspark") / "demo_photos" / "astronaut.jpg").read_bytes())
+        small = decode(encode(resized(truth, 1 / 2), "JPEG", quality=50))
+        noisy = shoot(to_float(truth), 10, np.random.default_rng(3)).saved
+        panels = {
+            "JPEG, bicubic by 2": resized(small, 2),
+            "upscale": self.verb(2)(small).images[0].pixels,
+            "original": truth,
+            "denoise": self.verb(None)(noisy).images[0].pixels,
+            "simulated camera": noisy,
+        }
+        with new_figure(9, 2.2) as figure:
+            for axes, (title, pixels) in zip(figure.subplots(1, 5), panels.items(), strict=True):
+                axes.imshow(pixels[330:440, 113:223], interpolation="nearest")
+                axes.set_title(title)
+                axes.set_axis_off()
+            PICTURE.write_bytes(figure_png(figure))
+
+
+def resized(pixels: np.ndarray, scale: float) -> np.ndarray:
+    size = [round(side * scale) for side in pixels.shape[1::-1]]
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
 
 
 def with_noise(photo: Path) -> np.ndarray:
@@ -97,88 +151,36 @@ def with_noise(photo: Path) -> np.ndarray:
     return (clean + noise).astype(np.float32)
 
 
-def report(name: str, result: Restoration) -> float:
-    summary = result.summary
-    megapixels = sum(image.height * image.width for image in result.images) / 1e6
+def measure(name: str, verb: Callable[..., Any], images: Any, **keywords: Any) -> Any:
+    started = time.process_time()
+    result = verb(images, **keywords)
+    seconds, summary = time.process_time() - started, result.summary
+    restored = [image for image in result.images if image.noise_kind != "none"]
+    megapixels = sum(image.height * image.width for image in restored) / 1e6
     print(
         f"{name}: {summary['psnr']:.3f} dB, SSIM {summary['ssim']:.4f}"
         f" (baseline {summary['baseline_psnr']:.2f} dB),"
-        f" {result.seconds['restore'] / megapixels:.2f} s per output megapixel with scoring",
+        f" {seconds / megapixels:.2f} s per restored megapixel with scoring",
         flush=True,
     )
-    return float(summary["psnr"])
-
-
-def plot_curve(bench: Bench, file: Path) -> None:
-    photos = bench.validation_photos(in_cbsd68=False)[:CURVE_PHOTOS]
-    curves = {
-        "upscale by 3: Set5": [bench.upscale(3, "set5", size) for size in CORPUS_SIZES],
-        f"denoise, sigma {NOISE}: {CURVE_PHOTOS} BSDS photos": [
-            bench.denoise(photos, size) for size in CORPUS_SIZES
-        ],
-    }
-    with new_figure(9, 3.4) as figure:
-        panels = figure.subplots(1, 2)
-        for axes, (title, scores) in zip(panels, curves.items(), strict=True):
-            axes.semilogx(CORPUS_SIZES, scores, marker="o")
-            axes.set(title=title, xlabel="photos in the corpus", ylabel="PSNR (dB)")
-            axes.set_xticks(CORPUS_SIZES, [str(size) for size in CORPUS_SIZES])
-            axes.minorticks_off()
-        for name, score in PUBLISHED_SET5_X3.items():
-            panels[0].axhline(score, color="grey", linestyle="--", linewidth=1)
-            panels[0].text(CORPUS_SIZES[-1], score, f"{name}, published", ha="right", va="bottom")
-        file.write_bytes(figure_png(figure))
-
-
-def plot_example(bench: Bench, file: Path) -> None:
-    """Both restorers on NASA's public-domain portrait that scikit-image ships."""
-    truth = astronaut()[:510, :510]
-    small = Image.fromarray(truth).resize((170, 170), Image.Resampling.BICUBIC)
-    noisy = to_uint8((truth + np.random.default_rng(0).normal(0, NOISE, truth.shape)) / 255)
-    upscale = partial(patchspark.upscale, factor=3)
-    enlarged = upscale(np.asarray(small), prior=bench.prior(upscale, "x3"))
-    denoised = patchspark.denoise(noisy, prior=bench.prior(patchspark.denoise, "denoise"))
-    panels = {
-        "bicubic, by 3": np.asarray(small.resize((510, 510), Image.Resampling.BICUBIC)),
-        "upscale": enlarged.images[0].pixels,
-        "original": truth,
-        "denoise": denoised.images[0].pixels,
-        f"noisy, sigma {NOISE}": noisy,
-    }
-    with new_figure(9, 2.2) as figure:
-        for axes, (title, pixels) in zip(figure.subplots(1, 5), panels.items(), strict=True):
-            axes.imshow(pixels[330:440, 113:223], interpolation="nearest")
-            axes.set_title(title)
-            axes.set_axis_off()
-        file.write_bytes(figure_png(figure))
+    return result
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("task", choices=["upscale", "denoise", "curve", "example"])
-    parser.add_argument("--work", type=Path, required=True)
+    tasks = ["upscale", "jpeg", "white", "camera", "clean", "bm3d", "example"]
+    parser.add_argument("tasks", choices=tasks, nargs="+")
     parser.add_argument("--factor", type=int, default=3)
-    parser.add_argument("--plot", type=Path, default=Path("restoration.png"))
-    parser.add_argument("--engine", default="threads")
-    parser.add_argument("--workers", type=int)
+    parser.add_argument("--learn", type=Path)
+    parser.add_argument("--pairs", type=Path)
     arguments = parser.parse_args()
     if "PATCHSPARK_DATA" not in os.environ:
         sys.exit("skipped: PATCHSPARK_DATA does not name the folder of public test photos")
-    engine = patchspark.EngineOptions(engine=arguments.engine, workers=arguments.workers)
-    bench = Bench(Path(os.environ["PATCHSPARK_DATA"]), arguments.work, engine)
-    if arguments.task == "upscale":
-        for test_set in ("set5", "set14"):
-            bench.upscale(arguments.factor, test_set)
-    elif arguments.task == "denoise":
-        cbsd68 = bench.validation_photos(in_cbsd68=True)
-        bench.denoise(cbsd68)
-        bench.denoise_files(cbsd68)
-    elif arguments.task == "curve":
-        plot_curve(bench, arguments.plot)
-    else:
-        plot_example(bench, arguments.plot)
+    bench = Bench(arguments)
+    for task in arguments.tasks:
+        getattr(bench, task)()
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import patchspark
 from patchspark.cli.parser import Parser
-from patchspark.cli.verb import Reply, Verb, counted
+from patchspark.cli.verb import Reply, Verb, counted, estimating
 from patchspark.options.fields import Options
 from patchspark.options.restore import DenoiseOptions, UpscaleOptions
 
@@ -22,7 +22,7 @@ def _configure_denoise(parser: Parser) -> None:
         "--noise",
         type=float,
         metavar="SIGMA",
-        help="the noise's standard deviation, from 0 to 255 (default: estimated for each image)",
+        help="remove white noise of this deviation, from 0 to 255 (default: measure each image's)",
     )
     _configure(parser, DenoiseOptions)
 
@@ -32,12 +32,15 @@ def _configure(parser: Parser, options: type[Options]) -> None:
     parser.add_output()
     parser.add_corpus(needed=False)
     parser.add_keyword("--save-prior", metavar="FILE", help="keep the prior learnt from --corpus")
-    parser.add_keyword("--prior", metavar="FILE", help="use a saved prior instead of a corpus")
+    parser.add_keyword(
+        "--prior", metavar="FILE", help="use a saved prior (default: the built-in one)"
+    )
     parser.add_keyword(
         "--truth", metavar="PATH", help="score against this original, or a folder of the same names"
     )
     parser.add_options(options, "learning")
     parser.add_subset()
+    parser.add_estimate()
 
 
 def _upscale(inputs: list[str], **keywords: Any) -> Reply:
@@ -50,10 +53,19 @@ def _denoise(inputs: list[str], **keywords: Any) -> Reply:
 
 def _reply(result: "Restoration", action: str, baseline: str, output: str) -> Reply:
     summary = result.summary
-    lines = [f"{action} {counted(len(result.images), 'image')} into {output}; see report.html."]
-    if levels := sorted(image.noise for image in result.images if image.noise is not None):
+    clean = summary.get("unchanged", 0)
+    lines = [
+        f"{action} {counted(len(result.images) - clean, 'image')} into {output}; see report.html."
+    ]
+    if clean:
+        lines.append(f"Found no noise in {counted(clean, 'image')}, saved there unchanged.")
+    if summary["failed"]:
+        lines.append(f"Skipped {counted(summary['failed'], 'file')} that could not be restored.")
+    if levels := sorted(image.noise for image in result.images if image.noise):
         extremes = dict.fromkeys(f"{level:.1f}" for level in (levels[0], levels[-1]))
         lines.append(f"Noise level: {' to '.join(extremes)}.")
+    if trial := summary.get("against_builtin"):
+        lines.append(f"The learnt prior scores {trial['gain']:+.2f} dB against the built-in one.")
     if "psnr" in summary:
         lines.append(
             f"PSNR {summary['psnr']:.2f} dB, SSIM {summary['ssim']:.3f}"
@@ -65,16 +77,16 @@ def _reply(result: "Restoration", action: str, baseline: str, output: str) -> Re
 VERBS = [
     Verb(
         "upscale",
-        "Enlarge images with detail learnt from a corpus.",
-        "patchspark upscale small.png --factor 3 --corpus corpus --save-prior x3.npz --output big",
+        "Enlarge images with learnt detail, and without a JPEG's blocks.",
+        "patchspark upscale small.jpg --factor 2 --output big",
         _configure_upscale,
-        _upscale,
+        estimating(_upscale, "estimate_upscale"),
     ),
     Verb(
         "denoise",
-        "Remove noise from images with statistics learnt from a corpus.",
-        "patchspark denoise noisy.png --corpus corpus --save-prior clean.npz --output denoised",
+        "Remove a camera's noise from photos.",
+        "patchspark denoise photo.jpg --output denoised",
         _configure_denoise,
-        _denoise,
+        estimating(_denoise, "estimate_denoise"),
     ),
 ]

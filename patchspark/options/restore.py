@@ -17,6 +17,13 @@ class UpscaleOptions(Options):
     anchors: int = option(
         1024, "the most regressions in a stage", metavar="N", minimum=1, maximum=4096
     )
+    # A JPEG's errors are less predictable, so its cascade gains less from being large.
+    jpeg_stages: int = option(
+        3, "the same for JPEG inputs; 0 uses the built-in ones", metavar="N", minimum=0, maximum=8
+    )
+    jpeg_anchors: int = option(
+        512, "the most regressions in such a stage", metavar="N", minimum=1, maximum=4096
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,23 +1,22 @@
-"""Remove noise from images with patch statistics learnt from a corpus."""
+"""Remove noise from images, with the built-in prior or one learnt on a corpus."""
 
-from functools import partial
-from typing import cast
-
-from patchspark.core.restore.learning import learn_mixture
-from patchspark.core.restore.mixture import Mixture
-from patchspark.core.restore.prior import Prior, task_name
-from patchspark.core.restore.restorers import Restored, denoise_picture
+from patchspark.core.restore.estimate import estimate_restoration
+from patchspark.core.restore.prior import Prior
+from patchspark.core.restore.restorers import Denoising
 from patchspark.core.restore.results import Restoration
+from patchspark.core.restore.run import restore_images
+from patchspark.core.restore.source import PriorSource
 from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
-from patchspark.imaging.decode import Picture
 from patchspark.imaging.inputs import ImagesLike
+from patchspark.options.estimate import EstimateOptions
 from patchspark.options.restore import DenoiseOptions
 from patchspark.options.subset import Subset
-from patchspark.progress import Advance
+from patchspark.reports.restore import restoration_report
+from patchspark.scan.estimate import Estimate
 from patchspark.storage.location import PathLike
-from patchspark.workflows.prior_source import Lesson, PriorSource
-from patchspark.workflows.restoration import Restorer, restore_images
+
+_ANY_NOISE = 10  # The time does not depend on the level.
 
 
 def denoise(
@@ -34,21 +33,40 @@ def denoise(
     subset: Subset = Subset(),
     engine: EngineLike = None,
 ) -> Restoration:
-    """Remove white Gaussian noise from files, folders or arrays.
+    """Remove a camera's noise, or white noise, from files, folders, arrays or PIL images.
 
-    `noise` is its standard deviation on the 0 to 255 scale, also for float arrays; by default it
-    is estimated for each image. A float array that strays outside [0, 1] is taken as unclipped.
-    The other arguments are as for `upscale`, with the clean originals as `truth`.
+    Each image's noise is measured, and a clean image is left as it is. `noise` skips that, and
+    removes white noise of this standard deviation, on the 0 to 255 scale also for float arrays.
+    A float array that strays outside [0, 1] is taken as unclipped. The other arguments are as for
+    `upscale`, with the clean originals as `truth`.
+
+    >>> result = patchspark.denoise("cat.jpg", noise=5)
+    >>> result.images[0].pixels.shape, result.images[0].noise_kind
+    ((300, 451, 3), 'white')
     """
     if noise is not None and not (noise == 0 or 0.5 <= noise <= 255):
         raise InputError(f"--noise is on the 0 to 255 scale: give 0, or 0.5 to 255, not {noise!r}")
-    lesson = Lesson(task_name(None), options, partial(learn_mixture, options=options))
-    source = PriorSource(lesson, corpus, prior, save_prior, subset)
-    restorer = Restorer("denoise", None, partial(_restore, None if noise is None else float(noise)))
-    return restore_images(restorer, source, images, truth, output, overwrite, engine)
+    source = PriorSource(None, options, corpus, prior, save_prior, subset)
+    restorer, report = Denoising(None if noise is None else float(noise)), restoration_report
+    return restore_images(restorer, source, report, images, truth, output, overwrite, engine)
 
 
-def _restore(
-    noise: float | None, prior: Prior, picture: Picture, workers: int, advance: Advance
-) -> Restored:
-    return denoise_picture(cast(Mixture, prior.model), noise, picture, workers, advance)
+def estimate_denoise(
+    images: ImagesLike,
+    *,
+    corpus: PathLike | None = None,
+    prior: PathLike | Prior | None = None,
+    target: EstimateOptions = EstimateOptions(),
+    options: DenoiseOptions = DenoiseOptions(),
+    subset: Subset = Subset(),
+    engine: EngineLike = None,
+) -> Estimate:
+    """Predict what `denoise` would take if every image is noisy.
+
+    `for_images` is the size of the corpus or, without one, the number of inputs.
+
+    >>> patchspark.estimate_denoise("cat.jpg", for_images=1000).images
+    1000
+    """
+    source = PriorSource(None, options, corpus, prior, None, subset)
+    return estimate_restoration(Denoising(_ANY_NOISE), source, images, target, engine)

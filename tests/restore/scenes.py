@@ -30,3 +30,14 @@ def noisy(pixels, level, seed=0):
     """Floats, not clipped."""
     noise = np.random.default_rng(seed).normal(0, level, pixels.shape)
     return ((pixels + noise) / 255).astype(np.float32)
+
+
+def drawing(height, width):
+    """Small text, rules and fills, as in a screenshot."""
+    page = Image.new("RGB", (width, height), "white")
+    draw = ImageDraw.Draw(page)
+    draw.rectangle((0, 0, width, 30), "steelblue")
+    draw.ellipse((width // 2, height // 2, width - 9, height - 9), "gold", "red", 3)
+    for top in range(6, height, 22):
+        draw.text((4, top), "Sphinx of black quartz, judge my vow. " * 2, "black", font_size=15)
+    return np.asarray(page)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from patchspark.core.restore import run, source
 from patchspark.imaging.encode import to_uint8
 from patchspark.storage.output import Output
-from patchspark.workflows import prior_source
 from tests.pictures import save
 from tests.restore.scenes import noisy, scene, shrunk
 
@@ -34,6 +34,8 @@ def test_a_saved_prior_repeats_the_run_that_learnt_it(cli, corpus, tmp_path):
     report = (tmp_path / "one" / "report.html").read_text()
     assert "&lt;b&gt;a.bmp" in report
     assert f"{learnt['psnr']:.2f} dB" in report
+    assert ("Learning helped" in report) == (learnt["against_builtin"]["gain"] > 0.05)
+    assert str(tmp_path.parent) not in report
 
 
 def test_denoise_says_what_level_it_found(cli, tmp_path):
@@ -55,7 +57,7 @@ def test_a_run_that_died_after_learning_does_not_learn_again(cli, corpus, monkey
         patch.setattr(Output, "finish", fail)
         assert cli(*command).status == 1
     assert not (tmp_path / "out" / "a.png").exists()
-    monkeypatch.setattr(prior_source, "start_engine", fail)
+    monkeypatch.setattr(source, "learn_upscaler", fail)
     assert cli(*command).status == 0
     assert (tmp_path / "out" / "a.png").exists()
 
@@ -68,13 +70,13 @@ def test_a_run_that_died_after_learning_does_not_learn_again(cli, corpus, monkey
         ("upscale small --factor 3 --prior x2.npz", "learnt for `upscale --factor 2`"),
         ("upscale small --factor 2 --prior clean.npz", "learnt for `denoise`"),
         ("denoise small --prior x2.npz", "not `denoise`"),
-        ("denoise small", "either --corpus"),
+        ("denoise small --save-prior p", "needs --corpus"),
         ("denoise small --corpus CORPUS --prior clean.npz", "either --corpus"),
         ("denoise small --prior clean.npz --save-prior p", "needs --corpus"),
         ("denoise small --prior missing.npz", "is not a file"),
         ("denoise small --corpus CORPUS --noise 0.1", "0 to 255 scale"),
         ("denoise small --corpus CORPUS --noise nan", "0 to 255 scale"),
-        ("denoise small x2.npz --corpus CORPUS", "cannot read x2.npz"),
+        ("denoise x2.npz --corpus CORPUS", "cannot read x2.npz"),
         ("denoise small --corpus CORPUS --truth truth", "is 72x60, but the result will be 36x30"),
         ("denoise small --corpus CORPUS --truth truth/trip", "0 images named like a.bmp"),
         ("denoise small --corpus CORPUS --save-prior x2.npz", "already holds a prior"),
@@ -85,7 +87,7 @@ def test_a_run_that_died_after_learning_does_not_learn_again(cli, corpus, monkey
     ],
 )
 def test_bad_input_is_refused_before_any_work(command, reason, cli, corpus, monkeypatch, tmp_path):
-    monkeypatch.delattr(prior_source, "start_engine")
+    monkeypatch.delattr(run, "start_runner")
     words = [corpus if word == "CORPUS" else word for word in command.split()]
     assert reason in cli(*words, "--output", "out").refusal
     assert not (tmp_path / "out").exists()

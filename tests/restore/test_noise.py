@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw
 from skimage import data
 
-from patchspark.core.restore.noise import estimate_noise
+from patchspark.core.restore.white import white_level
 from patchspark.imaging.decode import decode
 from patchspark.imaging.encode import encode, to_uint8
 from tests.restore.scenes import noisy
@@ -12,7 +12,7 @@ PHOTO = data.astronaut()[:256, 100:356]
 
 
 def level_of(samples, visible=None):
-    return 255 * estimate_noise(samples, visible)
+    return 255 * white_level(samples, visible)
 
 
 @pytest.mark.parametrize("level", [5, 25, 50])

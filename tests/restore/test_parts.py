@@ -11,9 +11,10 @@ from scipy.stats import multivariate_normal, truncnorm
 from patchspark.core.restore.anchors import nearest_anchor
 from patchspark.core.restore.clipping import surviving_variance, unclip_mean, unclip_samples
 from patchspark.core.restore.groups import Grouping, refine
-from patchspark.core.restore.mixture import WIDTH, Mixture
+from patchspark.core.restore.mixture import WIDTH, Mixture, without_colour
+from patchspark.core.restore.noise import CameraNoise, WhiteNoise
 from patchspark.core.restore.sums import ClusterSums
-from patchspark.core.restore.windows import windows_for
+from patchspark.core.restore.windows import Described, as_rows, windows_for
 from patchspark.imaging.canvas import Canvas, all_patches
 from patchspark.imaging.layout import covering, grid
 
@@ -26,9 +27,9 @@ def random():
 def test_sums_are_the_normal_equations_however_they_are_split(random):
     rows, labels = random.uniform(-3, 3, (500, 6)).astype(np.float32), random.integers(3, size=500)
     whole, first, second = (ClusterSums(4, 2, 6) for _ in range(3))
-    whole.add(rows, labels)
-    first.add(rows[:123], labels[:123])
-    second.add(rows[123:], labels[123:])
+    whole.add(labels, rows)
+    first.add(labels[:123], rows[:123, :2], rows[:123, 2:])
+    second.add(labels[123:], rows[123:])
     merged = pickle.loads(pickle.dumps(second)).merge(first)
 
     expected = np.einsum("nk,ni,nj->kij", np.eye(4)[labels], rows[:, :2], rows)
@@ -37,11 +38,12 @@ def test_sums_are_the_normal_equations_however_they_are_split(random):
     assert merged.counts.tolist() == [*np.bincount(labels), 0]
 
 
-def test_the_nearest_anchor_is_the_one_that_scipy_finds(random):
-    keys, anchors = random.normal(size=(2, 300, 9)).astype(np.float32)
-    np.testing.assert_array_equal(
-        nearest_anchor(keys, anchors), cdist(keys, anchors).argmin(axis=1)
-    )
+@pytest.mark.parametrize("count", [1, 7, 4096])
+def test_the_nearest_anchor_is_the_one_that_scipy_finds(count, random):
+    keys, anchors = (random.integers(-100, 100, (n, 9)).astype("f4") / 256 for n in (300, count))
+    distances = cdist(keys, anchors)
+    chosen = distances[np.arange(300), nearest_anchor(keys, anchors)]
+    np.testing.assert_allclose(chosen, distances.min(axis=1), atol=1e-4)
 
 
 @pytest.mark.parametrize("factor", [2, 3, 4])
@@ -62,8 +64,10 @@ def test_a_window_is_described_alike_in_all_sixteen_poses(factor, random):
 def test_blending_the_targets_gives_the_detail_back(factor, random):
     detail = gaussian_filter(random.normal(size=(36, 48)), factor / 2).astype(np.float32)
     windows = windows_for(factor)
-    poses = random.integers(16, size=detail.size // factor**2)
-    blended = windows.blend(windows.targets(detail, poses), poses, detail.shape)
+    poses = random.integers(16, size=detail.size // factor**2).astype(np.uint8)
+    described = Described(windows.targets(detail, poses), None, poses)
+    identity = as_rows(np.eye(windows.feature_count)[None])
+    blended = windows.predict(described, np.zeros(len(poses), int), identity, detail.shape)
     inner = np.s_[factor:-factor, factor:-factor]
     np.testing.assert_allclose(blended[inner], detail[inner], atol=0.02 * np.abs(detail).max())
 
@@ -78,6 +82,7 @@ def test_an_image_survives_being_cut_into_patches_and_averaged(random):
 
 def test_patches_are_sorted_into_their_likeliest_gaussian(random):
     shapes = random.normal(0, 0.01, (3, WIDTH, 10)) * np.array([1, 2, 3])[:, None, None]
+    shapes = np.stack([without_colour(shape.T, 3).T for shape in shapes])
     covariances, counts = shapes @ shapes.transpose(0, 2, 1), np.array([10, 200, 30])
     signals = np.einsum("kwr,nr->nkw", shapes, random.normal(size=(60, 10))).reshape(-1, WIDTH)
     patches = (signals + random.normal(0, 0.2, signals.shape)).astype(np.float32)
@@ -85,23 +90,39 @@ def test_patches_are_sorted_into_their_likeliest_gaussian(random):
         np.log(count) + multivariate_normal(cov=covariance + 0.04 * np.eye(WIDTH)).logpdf(patches)
         for count, covariance in zip(counts, covariances, strict=True)
     ]
-    labels = Mixture(counts, covariances.astype(np.float32)).sorter(0.2).labels(patches)
+    labels = Mixture(counts, covariances.astype(np.float32)).sorter(WhiteNoise(0.2)).labels(patches)
     np.testing.assert_array_equal(labels, np.argmax(posteriors, axis=0))
     assert len(set(labels)) == 3
 
 
-def test_a_group_is_filtered_as_the_textbook_wiener_filter_would(random):
-    noisy, guide = random.random((2, 4, 7, 3), np.float32)
+@pytest.mark.parametrize(("side", "size", "channels"), [(4, 48, 3), (6, 64, 3), (5, 16, 1)])
+def test_groups_are_filtered_as_the_textbook_wiener_filter_would(side, size, channels, random):
+    noisy, guide = random.random((2, 17, 19, channels), np.float32)
+    places = grid(np.arange(18 - side), np.arange(20 - side))
     observed, clean = (
-        np.stack([image[:, left : left + 4].ravel() for left in range(4)])
-        for image in (noisy, guide)
+        all_patches(p, side)[places].reshape(len(places[0]), -1) for p in (noisy, guide)
     )
-    covariance = np.cov(clean.T, bias=True)
-    mean = 0.8 * clean.mean(axis=0) + 0.2 * observed.mean(axis=0)
-    gain = covariance @ np.linalg.inv(covariance + 0.3**2 * np.eye(48))
-    first_patch = (mean + gain @ (observed[0] - mean)).reshape(4, 4, 3)
-    refined = refine(noisy, guide, 0.3, Grouping(side=4, step=4, size=4, strength=1))
-    np.testing.assert_allclose(refined[:, 0], first_patch[:, 0], atol=1e-5)
+    canvas = Canvas(noisy.shape, side)
+    for row, column in zip(*grid(covering(17, side, 3), covering(19, side, 3)), strict=True):
+        group = cdist(clean[[row * (20 - side) + column]], clean)[0].argsort()[:size]
+        covariance = np.cov(clean[group].T, bias=True)
+        mean = 0.8 * clean[group].mean(axis=0) + 0.2 * observed[group].mean(axis=0)
+        gain = covariance @ np.linalg.inv(covariance + 0.09 * np.eye(len(mean)))
+        filtered = mean + (observed[group] - mean) @ gain.T
+        canvas.add(filtered.astype(np.float32), places[0][group], places[1][group])
+    grouping = Grouping(side, step=3, size=size, strength=1, enough=10**6)
+    refined = refine(noisy, guide, np.full((17, 19), 0.09), grouping)
+    np.testing.assert_allclose(refined, canvas.image(), atol=1e-4)
+
+
+def test_camera_noise_has_the_covariance_of_white_noise_through_its_filter(random):
+    spectrum = np.geomspace([0.05, 0.04, 0.03], [0.01, 0.002, 0.002], 7).T.astype(np.float32)
+    noise = CameraNoise(spectrum, np.ones(7))
+    white = random.standard_normal((400, 400, 3), np.float32)
+    field = noise.unwhiten(white)
+    measured = np.cov(all_patches(field, 3).reshape(-1, 27).T)
+    np.testing.assert_allclose(noise.covariance(3, 3), measured, atol=0.04 * measured.max())
+    np.testing.assert_allclose(noise.whiten(field), white, atol=1e-3)
 
 
 def test_the_model_of_clipping_agrees_with_simulation(random):

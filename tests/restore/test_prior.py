@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import patchspark
 from patchspark import EngineOptions, InputError, Prior
@@ -34,20 +35,48 @@ def test_a_saved_prior_comes_back_whole(name, request, corpus, tmp_path):
     assert (loaded.origin["corpus"], loaded.origin["images"]) == (str(corpus), 8)
 
 
-def test_priors_of_format_1_still_restore():
+@pytest.mark.parametrize("version", [1, 2])
+def test_priors_of_every_format_still_restore(version):
     truth = scene(1)
+    doubling, cleaning = (FIXTURES / f"{v}-prior-{version}.npz" for v in ("upscale", "denoise"))
     for result in (
-        patchspark.upscale(
-            shrunk(truth, 2), factor=2, truth=truth, prior=FIXTURES / "upscale-prior-1.npz"
-        ),
-        patchspark.denoise(noisy(truth, 20), truth=truth, prior=FIXTURES / "denoise-prior-1.npz"),
+        patchspark.upscale(shrunk(truth, 2), factor=2, truth=truth, prior=doubling),
+        patchspark.denoise(noisy(truth, 20), truth=truth, prior=cleaning),
     ):
         assert result.summary["psnr"] > result.summary["baseline_psnr"] + 2
 
 
+def test_a_prior_of_format_1_is_saved_again_whole_and_borrows_a_cascade_for_jpegs(tmp_path):
+    old = Prior.load(FIXTURES / "upscale-prior-1.npz")
+    old.save(tmp_path / "new.npz")
+    stage = Prior.load(tmp_path / "new.npz").model.clean.stages[0]
+    np.testing.assert_array_equal(
+        stage.weights, np.load(FIXTURES / "upscale-prior-1.npz")["weights_0"]
+    )
+    Image.fromarray(scene(1)).save(tmp_path / "a.jpg", quality=50)
+    borrowed, builtin = (
+        patchspark.upscale(tmp_path / "a.jpg", factor=2, prior=prior).images[0].pixels
+        for prior in (old, None)
+    )
+    np.testing.assert_array_equal(borrowed, builtin)
+
+
+def test_a_changed_weight_is_found_even_in_a_sound_archive(doubling, tmp_path):
+    arrays = arrays_of(doubling, tmp_path / "prior.npz")
+    arrays["weights_0"][0, 1, 1] += 1
+    np.savez(tmp_path / "prior.npz", **arrays)
+    with pytest.raises(InputError, match="is damaged"):
+        Prior.load(tmp_path / "prior.npz")
+
+
+def test_the_built_in_priors_fit_in_twenty_megabytes():
+    folder = Path(patchspark.__file__).parent / "core" / "restore" / "builtin"
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 20e6
+
+
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    np.savez(tmp_path / "new.npz", record=json.dumps({"patchspark_prior": 2}))
-    with pytest.raises(InputError, match="has format 2, from a newer patchspark"):
+    np.savez(tmp_path / "new.npz", record=json.dumps({"patchspark_prior": 3}))
+    with pytest.raises(InputError, match="has format 3, from a newer patchspark"):
         Prior.load(tmp_path / "new.npz")
 
 
@@ -69,9 +98,9 @@ def test_a_damaged_file_is_refused(damage, doubling, tmp_path):
 
 
 @pytest.mark.parametrize("weights", [np.zeros((1, 2, 2), np.float32), np.array([{}], object)])
-def test_arrays_of_the_wrong_shape_or_pickled_objects_are_refused(weights, doubling, tmp_path):
+def test_arrays_of_the_wrong_shape_or_pickled_objects_are_refused(weights, tmp_path):
     file = tmp_path / "prior.npz"
-    np.savez(file, **arrays_of(doubling, file) | {"weights_0": weights})
+    np.savez(file, **dict(np.load(FIXTURES / "upscale-prior-1.npz")) | {"weights_0": weights})
     with pytest.raises(InputError, match="not a patchspark prior"):
         Prior.load(file)
 

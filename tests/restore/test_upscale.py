@@ -7,7 +7,9 @@ from skimage.metrics import peak_signal_noise_ratio
 
 import patchspark
 from patchspark import EngineOptions, InputError, UpscaleOptions
+from patchspark.core.restore.cascade import Upscaler
 from patchspark.core.restore.prior import Prior
+from patchspark.core.restore.resampling import Small
 from tests.pictures import photo, save
 from tests.restore.scenes import scene, shrunk
 
@@ -19,13 +21,13 @@ def doubled(samples, prior, **settings):
 @pytest.mark.parametrize("factor", [2, 3, 4])
 def test_each_stage_improves_on_bicubic_and_on_the_stage_before(factor, learn):
     truth, prior = scene(1), learn(factor)
-    small = shrunk(truth, factor)
+    small, cascade = shrunk(truth, factor), prior.model.clean
     scores = [
         patchspark.upscale(
             small,
             factor=factor,
             truth=truth,
-            prior=Prior(replace(prior.model, stages=prior.model.stages[:count]), prior.origin),
+            prior=Prior(Upscaler(replace(cascade, stages=cascade.stages[:count])), prior.origin),
         ).summary
         for count in range(3)
     ]
@@ -46,10 +48,10 @@ def test_a_corpus_of_the_same_kind_beats_one_of_another_kind(doubling, learn, tm
 
 
 def test_tiles_leave_no_seam_and_do_not_depend_on_the_cores(doubling):
-    small = scene(2, 280, 300)[..., 0].astype(np.float32) / 255
+    small = scene(2, 400, 410)[..., 0].astype(np.float32) / 255
     tiled = doubled(small, doubling, engine=EngineOptions(workers=2))
-    difference = np.abs(tiled - doubling.model.enlarge(small))
-    seams = np.concatenate([difference[276:284].ravel(), difference[:, 296:304].ravel()])
+    difference = np.abs(tiled - doubling.model.clean.enlarge(Small(small)))
+    seams = np.concatenate([difference[412:420].ravel(), difference[:, 412:420].ravel()])
     assert seams.max() < 0.5 / 255
     np.testing.assert_array_equal(tiled, doubled(small, doubling, engine=EngineOptions(workers=1)))
 

@@ -6,22 +6,23 @@ looks at the previous one's output and predicts the detail that it still lacks.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from patchspark.core.restore.anchors import find_anchors, nearest_anchor
-from patchspark.core.restore.planes import Floats, Indices
-from patchspark.core.restore.resampling import back_project, consistent_enlargement, resize
+from patchspark.core.restore.planes import Floats
+from patchspark.core.restore.resampling import Small
 from patchspark.core.restore.sums import ClusterSums
-from patchspark.core.restore.windows import windows_for
-from patchspark.jit import allocating_kernel
+from patchspark.core.restore.windows import as_rows, windows_for
+
+WEIGHT_STEP = 1 / 64
+"""Weights are rounded to 8-bit multiples of this, which costs nothing that can be measured."""
 
 _RIDGE = 0.03
 _KEYS_PER_ANCHOR = 60
 _FLAT_WEIGHT = 0.02  # how likely a flat window is to be sampled, next to a sharp one
-# Rounding three 8-bit channels disturbs luma as much as rounding it to this many levels.
-_LUMA_LEVELS = 380
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,13 @@ class Stage:
     anchors: Floats
     weights: Floats
 
+    @cached_property
+    def rows(self) -> Floats:
+        return as_rows(self.weights)
+
+    def __reduce__(self) -> tuple[type, tuple[Floats, Floats]]:
+        return Stage, (self.anchors, self.weights)
+
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
@@ -39,42 +47,47 @@ class Cascade:
     factor: int
     stages: tuple[Stage, ...] = ()
 
-    def enlarge(self, small: Floats) -> Floats:
+    def enlarge(self, small: Small) -> Floats:
         """Return a plane `factor` times as high and as wide."""
-        windows = windows_for(self.factor)
-        estimate = consistent_enlargement(small, self.factor)
+        estimate = small.enlarged(self.factor)
         for stage in self.stages:
-            described = windows.describe(estimate)
-            labels = nearest_anchor(described.keys, stage.anchors)
-            targets = _regress(described.features, labels, stage.weights)
-            detail = windows.blend(targets, described.poses, estimate.shape)
-            estimate = back_project(estimate + detail, small).clip(0, 1)
+            estimate = self.improve(estimate, small, stage)
         return estimate
 
-    def next_anchors(
-        self, truths: Iterable[Floats], count: int, rng: np.random.Generator
-    ) -> Floats:
-        """Place the next stage's anchors, at most `count`, on a sample of sharp planes."""
+    def improve(self, estimate: Floats, small: Small, stage: Stage) -> Floats:
+        """Apply one stage."""
         windows = windows_for(self.factor)
-        keys = np.concatenate([windows.describe(self._attempt(truth)).keys for truth in truths])
-        weights = np.square(keys).sum(axis=1, dtype=np.float64) + _FLAT_WEIGHT
+        described = windows.describe(estimate, small.step)
+        labels = nearest_anchor(described.keys, stage.anchors)
+        detail = windows.predict(described, labels, stage.rows, estimate.shape)
+        return small.back_project(estimate + detail).clip(0, 1)
+
+    def next_anchors(
+        self, attempts: Iterable[tuple[Floats, Small]], count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Place the next stage's anchors, at most `count`, on a sample of this one's estimates."""
+        describe = windows_for(self.factor).describe
+        keys = np.concatenate([describe(plane, small.step).keys for plane, small in attempts])
+        weights = np.einsum("ij,ij->i", keys, keys).astype(np.float64) + _FLAT_WEIGHT
         size = min(len(keys), count * _KEYS_PER_ANCHOR)
-        chosen = rng.choice(len(keys), size, replace=False, p=weights / weights.sum())
-        return find_anchors(keys[chosen], min(count, 1 + size // _KEYS_PER_ANCHOR))
+        # The first to arrive in a race is a weighted sample without replacement.
+        chosen = np.argpartition(rng.exponential(size=len(keys)) / weights, size - 1)[:size]
+        return find_anchors(
+            keys[rng.permutation(np.sort(chosen))], min(count, 1 + size // _KEYS_PER_ANCHOR)
+        )
 
     def empty_sums(self, anchors: Floats) -> ClusterSums:
         """Return the normal equations of no examples."""
         features = windows_for(self.factor).feature_count
         return ClusterSums(len(anchors), features, 2 * features)
 
-    def learn(self, sums: ClusterSums, anchors: Floats, truth: Floats) -> None:
+    def learn(self, sums: ClusterSums, anchors: Floats, truth: Floats, small: Small) -> None:
         """Add what this cascade gets wrong about one sharp plane to the next stage's sums."""
         windows = windows_for(self.factor)
-        estimate = self._attempt(truth)
-        detail = truth[: estimate.shape[0], : estimate.shape[1]] - estimate
-        described = windows.describe(estimate)
-        rows = np.hstack([described.features, windows.targets(detail, described.poses)])
-        sums.add(rows, nearest_anchor(described.keys, anchors))
+        estimate = self.enlarge(small)
+        described = windows.describe(estimate, small.step)
+        targets = windows.targets(truth - estimate, described.poses)
+        sums.add(nearest_anchor(described.keys, anchors), described.features, targets)
 
     def extended(self, anchors: Floats, sums: ClusterSums) -> Self:
         """Solve the next stage and return the cascade that ends with it."""
@@ -83,22 +96,13 @@ class Cascade:
         # An anchor with few examples leans on the regression over all of them.
         pooled = np.linalg.solve(gram.sum(axis=0) + ridge, cross.sum(axis=0))
         weights = np.linalg.solve(gram + ridge, cross + _RIDGE * pooled)
+        weights = np.rint(weights / WEIGHT_STEP).clip(-127, 127) * WEIGHT_STEP
         return replace(self, stages=(*self.stages, Stage(anchors, weights.astype(np.float32))))
 
-    def _attempt(self, truth: Floats) -> Floats:
-        """Shrink a sharp plane as an 8-bit file would hold it, then enlarge it again."""
-        height, width = truth.shape[0] // self.factor, truth.shape[1] // self.factor
-        small = resize(truth[: height * self.factor, : width * self.factor], height, width)
-        return self.enlarge(np.rint(small.clip(0, 1) * _LUMA_LEVELS) / _LUMA_LEVELS)
 
+@dataclass(frozen=True, eq=False)
+class Upscaler:
+    """Cascades for clean files and for JPEGs. Without the second, the built-in one serves."""
 
-@allocating_kernel
-def _regress(features: Floats, labels: Indices, weights: Floats) -> Floats:
-    targets = np.zeros((len(features), weights.shape[2]), np.float32)
-    for row in np.argsort(labels):  # by anchor, so that its weights stay in the cache
-        matrix, target = weights[labels[row]], targets[row]
-        for feature in range(features.shape[1]):
-            value = features[row, feature]
-            for place in range(len(target)):
-                target[place] += value * matrix[feature, place]
-    return targets
+    clean: Cascade
+    compressed: Cascade | None = None

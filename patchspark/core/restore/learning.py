@@ -1,32 +1,38 @@
 """Learning a prior: a bounded sample places the clusters, and a fold sums the corpus into them."""
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from patchspark.core.restore.cascade import Cascade
-from patchspark.core.restore.examples import SMALLEST_SIDE, generator_for, views
+from patchspark.core.restore.cascade import Cascade, Upscaler
+from patchspark.core.restore.examples import SMALLEST_SIDE, generator_for, shrunk, views
 from patchspark.core.restore.mixture import Mixture, Sorter, draw_patches
 from patchspark.core.restore.planes import Floats
-from patchspark.core.restore.resampling import luma
+from patchspark.core.restore.resampling import Small
 from patchspark.core.restore.sums import ClusterSums
 from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.selection import Selection
-from patchspark.engines.base import Engine
 from patchspark.errors import InputError
 from patchspark.options.restore import DenoiseOptions, UpscaleOptions
-from patchspark.scan.fold import fold_corpus, map_corpus
+from patchspark.scan.fold import Fold
+from patchspark.scan.runner import Runner, megapixels
 
 _UPSCALE_SCALES = (0.6, 0.65, 0.7, 0.75, 0.8, 0.85)
 _DENOISE_SCALES = (0.7, 1.0)  # photos to be denoised have often been compressed themselves
 _ANCHOR_PHOTOS = 48
 _EXAMPLES_PER_ANCHOR = 1750  # with fewer, the regressions of a small corpus overfit
+# Low qualities are few, since their large errors would outweigh the rest.
+_JPEG_QUALITIES = (20, 35, 40, 45, 50, 50, 55, 60, 65, 70, 75, 75, 80, 85, 90, 95)
 _BLANK = 0.5 / 255  # a plane that varies less than this shows nothing
 _MIXTURE_PHOTOS = 200
 _MIXTURE_SAMPLE = 100_000
 _PATCHES_PER_PHOTO = 8192
+
+_Example = tuple[Floats, tuple[Small, Small]]
+"""A sharp plane, and its small copies in a clean file and in a JPEG."""
 
 
 def usable_photos(selection: Selection) -> Selection:
@@ -41,40 +47,60 @@ def usable_photos(selection: Selection) -> Selection:
     return selection.take(usable)
 
 
-def learn_cascade(
-    engine: Engine, photos: Selection, seed: int, *, factor: int, options: UpscaleOptions
-) -> Cascade:
-    """Learn an upscaling prior, with one scan of the photos for each stage."""
-    numbers = photos.shuffled(seed)[:_ANCHOR_PHOTOS]
-    sample = map_corpus(engine, _DrawPlanes(seed), photos, "Sampling", numbers=numbers)
-    planes = [plane for number in numbers for plane in sample[number]]
-    if not any(np.ptp(plane) > _BLANK for plane in planes):
+def learn_upscaler(
+    runner: Runner,
+    photos: Selection,
+    seed: int,
+    size: int,
+    *,
+    factor: int,
+    options: UpscaleOptions,
+) -> Upscaler:
+    """Learn both cascades, with one scan for each stage. They are made to suit `size` photos."""
+    draw = _DrawExamples(seed, factor, scan=0)
+    drawn = _sample(runner, draw, photos, photos.shuffled(seed)[:_ANCHOR_PHOTOS])
+    sample = [example for examples in drawn for example in examples]
+    if not any(np.ptp(truth) > _BLANK for truth, _ in sample):
         raise _blank(photos)
-    cascade, rng = Cascade(factor), np.random.default_rng(seed)
-    examples = sum(plane.size for plane in planes) / factor**2 * len(photos) / len(numbers)
-    count = min(options.anchors, math.ceil(examples / _EXAMPLES_PER_ANCHOR))
-    for stage in range(1, options.stages + 1):
-        anchors = cascade.next_anchors(planes, count, rng)
-        fold = _StageFold(cascade, anchors, seed)
-        sums = fold.run(engine, photos, f"Learning stage {stage} of {options.stages}")
-        cascade = cascade.extended(anchors, sums)
-    return cascade
+    examples = sum(truth.size for truth, _ in sample) / factor**2 * size / len(drawn)
+    most = math.ceil(examples / _EXAMPLES_PER_ANCHOR)
+    counts = (min(options.anchors, most), min(options.jpeg_anchors, most))
+    depths = (options.stages, options.jpeg_stages)
+    cascades, rng = [Cascade(factor)] * 2, np.random.default_rng(seed)
+    attempts = [[(s[kind].enlarged(factor), s[kind]) for _, s in sample] for kind in (0, 1)]
+    with runner.job("Learning", max(depths) * megapixels(photos)):
+        for stage in range(max(depths)):
+            kinds = [kind for kind in (0, 1) if stage < depths[kind]]
+            anchors = {k: cascades[k].next_anchors(attempts[k], counts[k], rng) for k in kinds}
+            # Fresh views, so that a stage sees the errors that earlier ones make on unseen pixels.
+            fold = _StageFold(tuple(cascades), anchors, replace(draw, scan=stage + 1))
+            for kind, sums in zip(kinds, runner.fold(fold, photos), strict=True):
+                cascades[kind] = grown = cascades[kind].extended(anchors[kind], sums)
+                attempts[kind] = [
+                    (grown.improve(plane, small, grown.stages[-1]), small)
+                    for plane, small in attempts[kind]
+                    if stage + 1 < depths[kind]
+                ]
+    return Upscaler(cascades[0], cascades[1] if options.jpeg_stages else None)
 
 
 def learn_mixture(
-    engine: Engine, photos: Selection, seed: int, *, options: DenoiseOptions
+    runner: Runner, photos: Selection, seed: int, size: int, *, options: DenoiseOptions
 ) -> Mixture:
     """Learn a denoising prior, with one scan of the photos."""
     numbers = photos.shuffled(seed)[:_MIXTURE_PHOTOS]
     draw = _DrawPatches(seed, scan=0, count=_MIXTURE_SAMPLE // len(numbers))
-    sample = map_corpus(engine, draw, photos, "Sampling", numbers=numbers)
-    patches = np.concatenate([sample.pop(number) for number in numbers])
-    sorter = Mixture.from_sample(patches, options.components).sorter()
-    fold = _MixtureFold(sorter, replace(draw, scan=1, count=max(draw.count, _PATCHES_PER_PHOTO)))
-    mixture = Mixture.from_sums(fold.run(engine, photos, "Learning"))
-    if not mixture.covariances.any():
+    patches = np.concatenate(_sample(runner, draw, photos, numbers))
+    if not np.abs(patches).max() > _BLANK:
         raise _blank(photos)
-    return mixture
+    sorter = Mixture.from_sample(patches, options.components).sorter()
+    draw = replace(draw, scan=1, count=max(_MIXTURE_SAMPLE // size, _PATCHES_PER_PHOTO))
+    return Mixture.from_sums(*runner.fold(_MixtureFold(sorter, draw), photos, "Learning"))
+
+
+def _sample(runner: Runner, draw: Any, photos: Selection, numbers: np.ndarray) -> list[Any]:
+    drawn = runner.map(draw, photos, "Sampling", numbers=numbers)
+    return [drawn[number] for number in numbers if number in drawn]
 
 
 def _blank(photos: Selection) -> InputError:
@@ -82,13 +108,19 @@ def _blank(photos: Selection) -> InputError:
 
 
 @dataclass(frozen=True)
-class _DrawPlanes:
+class _DrawExamples:
     seed: int
-    scan: int = 0
+    factor: int
+    scan: int
 
-    def __call__(self, image: ImageRecord) -> list[Floats]:
-        rng = generator_for(image, self.seed, self.scan)
-        return [luma(view) for view in views(image, _UPSCALE_SCALES, rng)]
+    def __call__(self, image: ImageRecord) -> list[_Example]:
+        rng, factor = generator_for(image, self.seed, self.scan), self.factor
+        examples = []
+        for view in views(image, _UPSCALE_SCALES, rng, grey=True):
+            truth = view[: len(view) // factor * factor, : view.shape[1] // factor * factor, 0]
+            quality = int(rng.choice(_JPEG_QUALITIES))
+            examples.append((truth, (shrunk(truth, factor), shrunk(truth, factor, quality))))
+        return examples
 
 
 @dataclass(frozen=True)
@@ -103,35 +135,45 @@ class _DrawPatches:
         return np.concatenate([draw_patches(view, self.count // len(shown), rng) for view in shown])
 
 
-class _SumsFold(ABC):
-    @abstractmethod
-    def empty(self) -> ClusterSums: ...
+class _SumsFold(Fold[list[ClusterSums]]):
+    @staticmethod
+    def merge(first: list[ClusterSums], second: list[ClusterSums]) -> list[ClusterSums]:
+        return [ours.merge(theirs) for ours, theirs in zip(first, second, strict=True)]
 
-    @abstractmethod
-    def add(self, accumulator: ClusterSums, image: ImageRecord) -> ClusterSums: ...
+    def to_arrays(self, total: list[ClusterSums]) -> dict[str, np.ndarray]:
+        return {
+            f"{name}_{number}": array
+            for number, sums in enumerate(total)
+            for name, array in sums.to_arrays().items()
+        }
 
-    def merge(self, first: ClusterSums, second: ClusterSums) -> ClusterSums:
-        return first.merge(second)
-
-    def run(self, engine: Engine, photos: Selection, label: str) -> ClusterSums:
-        # The sums are tens of megabytes, so each worker sends just one.
-        return fold_corpus(engine, self, photos, label, parts_per_worker=1)
+    def from_arrays(self, arrays: Mapping[str, np.ndarray]) -> list[ClusterSums]:
+        return [
+            sums.add_arrays(arrays[f"counts_{number}"], arrays[f"products_{number}"])
+            for number, sums in enumerate(self.empty())
+        ]
 
 
 @dataclass(frozen=True, eq=False)
 class _StageFold(_SumsFold):
-    cascade: Cascade
-    anchors: Floats
-    seed: int
+    cascades: Sequence[Cascade]
+    anchors: Mapping[int, Floats]
+    """For each cascade that is still growing, by its number."""
+    draw: _DrawExamples
 
-    def empty(self) -> ClusterSums:
-        return self.cascade.empty_sums(self.anchors)
+    def empty(self) -> list[ClusterSums]:
+        return [self.cascades[kind].empty_sums(anchors) for kind, anchors in self.anchors.items()]
 
-    def add(self, accumulator: ClusterSums, image: ImageRecord) -> ClusterSums:
-        # Fresh views, so that a stage sees the errors that earlier ones make on unseen pixels.
-        for plane in _DrawPlanes(self.seed, scan=len(self.cascade.stages) + 1)(image):
-            self.cascade.learn(accumulator, self.anchors, plane)
-        return accumulator
+    def add(self, total: list[ClusterSums], image: ImageRecord) -> list[ClusterSums]:
+        for truth, smalls in self.draw(image):
+            for sums, (kind, anchors) in zip(total, self.anchors.items(), strict=True):
+                self.cascades[kind].learn(sums, anchors, truth, smalls[kind])
+        return total
+
+    def identity(self) -> list[Any]:
+        earlier = [stage for cascade in self.cascades for stage in cascade.stages]
+        arrays = [array for stage in earlier for array in (stage.anchors, stage.weights)]
+        return ["upscale", vars(self.draw), list(self.anchors), *self.anchors.values(), *arrays]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +181,12 @@ class _MixtureFold(_SumsFold):
     sorter: Sorter
     draw: _DrawPatches
 
-    def empty(self) -> ClusterSums:
-        return self.sorter.empty_sums()
+    def empty(self) -> list[ClusterSums]:
+        return [self.sorter.empty_sums()]
 
-    def add(self, accumulator: ClusterSums, image: ImageRecord) -> ClusterSums:
-        self.sorter.learn(accumulator, self.draw(image))
-        return accumulator
+    def add(self, total: list[ClusterSums], image: ImageRecord) -> list[ClusterSums]:
+        self.sorter.learn(total[0], self.draw(image))
+        return total
+
+    def identity(self) -> list[Any]:
+        return ["denoise", vars(self.draw), *vars(self.sorter).values()]

@@ -10,24 +10,29 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve, eigh
 
+from patchspark.core.restore.noise import Noise, WhiteNoise
 from patchspark.core.restore.planes import Floats, Indices
-from patchspark.core.restore.sums import ClusterSums, members_by_label
+from patchspark.core.restore.sums import ClusterSums
+from patchspark.core.search.features import groups_of
 from patchspark.imaging.canvas import Canvas, all_patches
 from patchspark.imaging.layout import covering, grid
 
 SIDE = 8
 WIDTH = SIDE * SIDE * 3
-_STEP = 2  # between the patches that are filtered
-_RANK = 24  # the directions of each Gaussian that choose between them; filtering uses them all
-_BLOCK_ROWS = 256
+_STEP = 4  # between the patches that are filtered
+# A Gaussian is chosen by its own main directions within shared ones. Filtering uses them all.
+_RANK, _DIRECTIONS = 16, 48
+_BLOCK_ROWS = 96
 _BAND_PATCHES = 16_384
 # Clean patches are sorted as if they had this much noise: finer distinctions are of no use later.
-_SORTING_NOISE = 15 / 255
+_SORTING_NOISE = WhiteNoise(15 / 255)
 _FLAT = 2 / 255
 _PATCHES_PER_COMPONENT = 100  # the fewest in the sample that justify one more Gaussian
 _POOLED_PATCHES = 16  # the weight, in patches, of the whole corpus in each covariance
 _ITERATIONS = 8
+_LIFT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,7 @@ class Mixture:
         energy = np.trace(products, axis1=1, axis2=2) / counts
         pooled = products.sum(axis=0) / max(energy @ counts, 1e-12)
         products += _POOLED_PATCHES * energy[:, None, None] * pooled
+        products = (products + products.swapaxes(1, 2)) / 2
         return cls(
             counts, (products / (counts + _POOLED_PATCHES)[:, None, None]).astype(np.float32)
         )
@@ -60,7 +66,7 @@ class Mixture:
         patches = patches[order[flat:]]
         components = min(components, 1 + len(patches) // _PATCHES_PER_COMPONENT)
         sums = ClusterSums(components, WIDTH, WIDTH)
-        sums.add(patches, np.arange(len(patches)) * components // len(patches))
+        sums.add(np.arange(len(patches)) * components // len(patches), patches)
         for _ in range(_ITERATIONS):
             sorter = cls.from_sums(sums).sorter()
             sums = sorter.empty_sums()
@@ -80,37 +86,36 @@ class Mixture:
         grey = 3 * np.trace(self.grey.covariances, axis1=1, axis2=2) @ self.counts
         return bool(total - grey > 1e-4 * total)
 
-    def sorter(self, noise: float = _SORTING_NOISE) -> "Sorter":
-        """Return the classifier for patches with noise of this standard deviation."""
-        variances, directions = self._spectra
-        variances, directions = variances[:, -_RANK:], directions[:, :, -_RANK:]
-        gains = np.sqrt(variances / (variances + noise**2)) / noise
-        projection = np.concatenate(directions * gains[:, None, :], axis=1)
-        offsets = 2 * np.log(self.counts) - np.log1p(variances / noise**2).sum(axis=1)
-        return Sorter(projection.astype(np.float32), offsets.astype(np.float32))
+    def sorter(self, noise: Noise = _SORTING_NOISE) -> "Sorter":
+        """Return the classifier for patches with this noise."""
+        # In the directions where photos vary most against the noise, which is white in them.
+        pooled = np.tensordot(self.counts / self.counts.sum(), self.covariances, 1)
+        basis = eigh(pooled, self._noise_covariance(noise))[1][:, -_DIRECTIONS:].astype(np.float32)
+        variances, directions = np.linalg.eigh(basis.T @ self.covariances @ basis)
+        variances, directions = variances[:, -_RANK:].clip(0), directions[:, :, -_RANK:]
+        gains = np.sqrt(variances / (variances + 1))
+        projection = (directions * gains[:, None, :]).transpose(1, 2, 0).reshape(_DIRECTIONS, -1)
+        offsets = 2 * np.log(self.counts) - np.log1p(variances).sum(axis=1)
+        basis = without_colour(basis.T, self._channels).T
+        return Sorter(basis, projection.astype(np.float32), offsets.astype(np.float32))
 
-    def filter(self, noisy: Floats, noise: float) -> Floats:
-        """Wiener-filter the patches of an image, each under its likeliest Gaussian."""
-        height, width, channels = noisy.shape
-        variances, directions = self._spectra
-        noise_shares = (noise**2 / (variances + noise**2)).astype(np.float32)
-        to_noise = (directions * noise_shares[:, None, :]) @ directions.transpose(0, 2, 1)
-        sorter, canvas = self.sorter(noise), Canvas(noisy.shape, SIDE)
-        rows, columns = grid(covering(height, SIDE, _STEP), covering(width, SIDE, _STEP))
-        for start in range(0, len(rows), _BAND_PATCHES):
-            band = rows[start : start + _BAND_PATCHES], columns[start : start + _BAND_PATCHES]
-            patches = all_patches(noisy, SIDE)[band].reshape(len(band[0]), -1)
-            centred = without_colour(patches, channels)
-            groups = members_by_label(sorter.labels(centred), len(self.counts))
-            for component, members in enumerate(groups):
-                patches[members] -= centred[members] @ to_noise[component]
-            canvas.add(patches, *band)
-        return canvas.image()
+    def filter_for(self, noise: Noise) -> "PatchFilter":
+        """Return the Wiener filters for this noise."""
+        covariance = self._noise_covariance(noise)
+        identity = np.eye(len(covariance), dtype=np.float32)
+        to_noise = np.empty_like(self.covariances)
+        for signal, matrix in zip(self.covariances, to_noise, strict=True):
+            # The lift keeps rounding from making a nearly singular sum indefinite.
+            total = signal + covariance + _LIFT * np.trace(signal) * identity
+            matrix[...] = cho_solve(cho_factor(total), covariance, check_finite=False)
+        return PatchFilter(self.sorter(noise), without_colour(identity, self._channels) @ to_noise)
 
-    @cached_property
-    def _spectra(self) -> tuple[Floats, Floats]:
-        variances, directions = np.linalg.eigh(self.covariances)
-        return variances.clip(0), directions
+    @property
+    def _channels(self) -> int:
+        return self.covariances.shape[1] // SIDE**2
+
+    def _noise_covariance(self, noise: Noise) -> Floats:
+        return noise.covariance(SIDE, self._channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,16 +126,17 @@ class Sorter:
     the squared length of the patch in its own columns of the projection.
     """
 
+    basis: Floats
     projection: Floats
     offsets: Floats
 
     def labels(self, patches: Floats) -> Indices:
-        """Return the component of each centred, flattened patch."""
-        labels = np.empty(len(patches), np.intp)
+        """Return the component of each flattened patch, whatever its mean colour."""
+        labels, reduced = np.empty(len(patches), np.intp), patches @ self.basis
         for start in range(0, len(patches), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            projected = (patches[block] @ self.projection).reshape(-1, len(self.offsets), _RANK)
-            scores = np.einsum("nkr,nkr->nk", projected, projected) + self.offsets
+            projected = (reduced[block] @ self.projection).reshape(-1, _RANK, len(self.offsets))
+            scores = np.einsum("nrk,nrk->nk", projected, projected) + self.offsets
             labels[block] = scores.argmax(axis=1)
         return labels
 
@@ -140,7 +146,32 @@ class Sorter:
 
     def learn(self, sums: ClusterSums, patches: Floats) -> None:
         """Add centred colour patches to the sums of their components."""
-        sums.add(patches, self.labels(patches))
+        sums.add(self.labels(patches), patches)
+
+
+@dataclass(frozen=True, eq=False)
+class PatchFilter:
+    """Wiener-filters the patches of an image, each under its likeliest Gaussian."""
+
+    sorter: Sorter
+    to_noise: Floats
+    """For each Gaussian, the matrix that takes a patch to its expected noise."""
+
+    def __call__(self, noisy: Floats, gain: Floats) -> Floats:
+        height, width, _ = noisy.shape
+        canvas = Canvas(noisy.shape, SIDE)
+        rows, columns = grid(covering(height, SIDE, _STEP), covering(width, SIDE, _STEP))
+        for start in range(0, len(rows), _BAND_PATCHES):
+            band = rows[start : start + _BAND_PATCHES], columns[start : start + _BAND_PATCHES]
+            patches = all_patches(noisy, SIDE)[band].reshape(len(band[0]), -1)
+            # Stronger noise on a patch is the usual noise on a fainter one.
+            labels = self.sorter.labels(
+                patches / gain[band[0] + SIDE // 2, band[1] + SIDE // 2, None]
+            )
+            for members in groups_of(labels):
+                patches[members] -= patches[members] @ self.to_noise[labels[members[0]]]
+            canvas.add(patches, *band)
+        return canvas.image()
 
 
 def draw_patches(image: Floats, most: int, rng: np.random.Generator) -> Floats:

@@ -1,76 +1,143 @@
-"""Estimating the strength of white Gaussian noise from the noisy image alone.
+"""The noise of one picture: how it is spread over colours, frequencies and brightness."""
 
-After Ponomarenko et al. (2007): find the blocks with the least low-frequency energy, and read the
-noise from their high frequencies, which white noise makes independent of that choice.
-"""
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import dctn
+from scipy.fft import dctn, idctn, ifft2
+from scipy.ndimage import uniform_filter
+from scipy.special import logit
 
-from patchspark.core.restore.clipping import is_clipped, surviving_variance
-from patchspark.core.restore.planes import Floats
-from patchspark.imaging.decode import LUMA_WEIGHTS, to_float
-from patchspark.imaging.layout import grid
+from patchspark.core.restore.meter import FREQUENCIES, TONES, Reading, read_noise
+from patchspark.core.restore.planes import FROM_YCC, TO_YCC, Floats, from_ycc, luma, to_ycc
+from patchspark.core.restore.white import white_level
 
-_SIDE = 8
-_BLOCKS = 20_000
-_QUIET_SHARE = 0.05
-_FEWEST_QUIET_BLOCKS = 32
-_FREQUENCY = np.add.outer(np.arange(_SIDE), np.arange(_SIDE)).ravel()
-_LOW, _HIGH = (_FREQUENCY > 0) & (_FREQUENCY < 6), _FREQUENCY >= 6
-_TEXTURE_LEAK = 0.3  # how much of a texture's low-frequency power shows among the high ones
-_LEAST_SURVIVING = 0.2
-_LEAST_VARYING = 0.5
-_ROUNDS = 4
+_FAINTEST, _FAINTEST_UNREAD = 1.5 / 255, 4 / 255
+_STRONG, _LIKELY = 6 / 255, 0.7
+_CLEAN_BELOW, _DOUBTFUL_BELOW = -2.5, 0.5  # log odds
+_SHARE_WEIGHT, _USUAL_SHARE, _CERTAIN = 1.5, 0.12, 0.985
+_MARGINS = np.array([[1.2], [1.4], [1.4]])  # on the measured deviation of luma and chroma
+_FLOOR = 0.25  # no band is taken to be much fainter than this share of its channel's strongest
+_WHITE_TOLERANCE = 1.45
+_GRID = 64  # frequencies along a side, for the covariance of a patch
 
 
-def estimate_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> float:
-    """Estimate the standard deviation per channel, for pixels in [0, 1].
+@dataclass(frozen=True)
+class WhiteNoise:
+    """Independent in every sample, with one standard deviation `level`, for pixels in [0, 1]."""
 
-    Only luma is measured, because JPEG discards most of the noise in colour. The answer is 0 for
-    clean graphics, and if there is no block of 8x8 `visible` pixels.
-    """
-    blocks = _varying_blocks(samples, visible)
-    if not len(blocks):
-        return 0.0
-    weights = LUMA_WEIGHTS if blocks.shape[1] == 3 else np.ones(1, np.float32)
-    weights = weights / np.linalg.norm(weights)
-    spectra = dctn(np.einsum("nchw,c->nhw", blocks, weights), axes=(1, 2), norm="ortho")
-    power = np.square(spectra).reshape(len(blocks), -1)
-    low, high = power[:, _LOW].mean(axis=1), power[:, _HIGH].mean(axis=1)
-    noise = _quiet_level(low, high)
-    means = blocks.mean(axis=(2, 3))
-    for _ in range(_ROUNDS if is_clipped(samples) else 0):
-        if noise:
-            surviving = (surviving_variance(means, noise) @ weights**2).clip(_LEAST_SURVIVING)
-            noise = _quiet_level(low / surviving, high / surviving)
-    return noise
+    level: float
+    kind = "white"
 
+    def covariance(self, side: int, channels: int) -> Floats:
+        """Of a flattened patch, where the gain is 1."""
+        return np.eye(side * side * channels, dtype=np.float32) * np.float32(self.level**2)
 
-def _varying_blocks(samples: np.ndarray, visible: np.ndarray | None) -> Floats:
-    """Sample blocks evenly, leaving out borders, blown highlights and other noise-free fills."""
-    height, width, channels = samples.shape
-    if min(height, width) < _SIDE:
-        return np.empty((0, channels, _SIDE, _SIDE), np.float32)
-    step = int(np.sqrt(height * width / _BLOCKS)) | 1  # odd, so as not to follow JPEG's grid
-    places = grid(np.arange(0, height - _SIDE + 1, step), np.arange(0, width - _SIDE + 1, step))
-    blocks = sliding_window_view(samples, (_SIDE, _SIDE), axis=(0, 1))[places]
-    if visible is not None:
-        blocks = blocks[sliding_window_view(visible, (_SIDE, _SIDE))[places].all(axis=(1, 2))]
-    across = (blocks[..., 1:] == blocks[..., :-1]).all(axis=1)
-    down = (blocks[:, :, 1:] == blocks[:, :, :-1]).all(axis=1)
-    repeats = (across.mean(axis=(1, 2)) + down.mean(axis=(1, 2))) / 2
-    varying = (repeats < 0.5) & ~across.all(axis=2).any(axis=1) & ~down.all(axis=1).any(axis=1)
-    # In text and drawings most detail touches a fill, and the few blocks that do not are no noise.
-    if np.count_nonzero(varying) < _LEAST_VARYING * np.count_nonzero(repeats < 1):
-        varying[:] = False
-    return to_float(blocks[varying])
+    def gain(self, image: Floats) -> Floats:
+        """The noise's relative deviation at each pixel."""
+        return np.ones(image.shape[:2], np.float32)
+
+    def whiten(self, image: Floats) -> Floats:
+        """Filter an image so that its noise is white, with the gain as its deviation."""
+        return image / np.float32(self.level)
+
+    def unwhiten(self, image: Floats) -> Floats:
+        return image * np.float32(self.level)
 
 
-def _quiet_level(low: np.ndarray, high: np.ndarray) -> float:
-    quiet = np.argsort(low)[: max(_FEWEST_QUIET_BLOCKS, int(_QUIET_SHARE * len(low)))]
-    low_power, high_power = np.median(low[quiet]), np.median(high[quiet])
-    # Noise has no more power at low frequencies than at high ones, so any excess is texture.
-    leaked = _TEXTURE_LEAK * max(low_power - high_power, 0)
-    return float(np.sqrt(max(high_power - leaked, 0)))
+@dataclass(frozen=True, eq=False)
+class CameraNoise:
+    """Correlated between pixels and colours. Its methods are those of `WhiteNoise`."""
+
+    spectrum: Floats
+    """The deviation in luma and any chroma at each of the meter's `FREQUENCIES`."""
+    gains: Floats
+    """At each of the meter's `TONES`. Over the picture, their mean square is 1."""
+    kind = "camera"
+
+    @property
+    def level(self) -> float:
+        """The deviation of a sample, averaged over the picture and its channels."""
+        power = np.square(_radial(self.spectrum, *[np.linspace(0, 1, _GRID)] * 2)).mean(axis=(0, 1))
+        return float(np.sqrt(np.square(from_ycc(np.diag(np.sqrt(power)))).sum() / len(power)))
+
+    def halved(self) -> "CameraNoise":
+        """What is left in the picture at half its size."""
+        lower = _radial(self.spectrum, np.zeros(1), FREQUENCIES / 2)[0].T
+        return CameraNoise(lower / 2, self.gains)
+
+    def covariance(self, side: int, channels: int) -> Floats:
+        power = np.square(self._assumed(*[2 * np.abs(np.fft.fftfreq(_GRID))] * 2))
+        lags = np.subtract.outer(np.arange(side), np.arange(side))
+        between = ifft2(power, axes=(0, 1)).real[lags[:, None, :, None], lags[None, :, None, :]]
+        colours = FROM_YCC if channels == 3 else np.ones((1, 1))
+        covariance = np.einsum("abcdk,ik,jk->abicdj", between, colours, colours)
+        return covariance.reshape(side * side * channels, -1).astype(np.float32)
+
+    def gain(self, image: Floats) -> Floats:
+        return np.interp(uniform_filter(luma(image), 7), TONES, self.gains).astype(np.float32)
+
+    def whiten(self, image: Floats) -> Floats:
+        return _filtered(to_ycc(image), 1 / self._response(image))
+
+    def unwhiten(self, image: Floats) -> Floats:
+        return from_ycc(_filtered(image, self._response(image)))
+
+    def _response(self, image: Floats) -> Floats:
+        return self._assumed(*(np.arange(side) / side for side in image.shape[:2]))
+
+    def _assumed(self, down: np.ndarray, across: np.ndarray) -> Floats:
+        """Too little filtering costs more than too much, and faint bands are the least certain."""
+        floor = _FLOOR * self.spectrum.max(axis=1, keepdims=True)
+        return _radial(_MARGINS[: len(floor)] * np.hypot(self.spectrum, floor), down, across)
+
+
+Noise = WhiteNoise | CameraNoise
+
+
+class Found(NamedTuple):
+    noise: Noise
+    is_doubtful: bool = False
+    """Whether it may be the texture of a clean picture."""
+
+
+def estimate_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> Found | None:
+    """The noise in (height, width, 1 or 3) samples, or None if they are clean."""
+    reading = read_noise(samples, visible)
+    white = WhiteNoise(white_level(samples, visible))
+    if reading is None:  # So small a picture shows only strong white noise for what it is.
+        return Found(white) if white.level > _FAINTEST_UNREAD else None
+    # The more of a picture's fine detail the noise would explain, the less there is to lose.
+    evidence = logit(reading.belief) + _SHARE_WEIGHT * np.log(reading.share / _USUAL_SHARE + 1e-9)
+    camera = _camera_noise(reading, samples.shape[2])
+    noise = white if _is_white(camera, white.level) else camera
+    # Strong noise is unmistakable, so what is strong and yet in doubt is texture.
+    is_texture = noise.level > _STRONG and reading.belief < _LIKELY
+    if evidence < _CLEAN_BELOW or noise.level < _FAINTEST or is_texture:
+        return None
+    may_be_texture = reading.share < _USUAL_SHARE and reading.belief < _CERTAIN
+    return Found(noise, bool(evidence < _DOUBTFUL_BELOW or may_be_texture))
+
+
+def _camera_noise(reading: Reading, channels: int) -> CameraNoise:
+    usual = np.sqrt(np.square(np.interp(reading.tones, TONES, reading.gains)).mean())
+    return CameraNoise(reading.spectrum[:channels] * usual, reading.gains / usual)
+
+
+def _is_white(camera: CameraNoise, level: float) -> bool:
+    """Whether white noise of this level explains the reading. It can be measured more exactly."""
+    shares = np.linalg.norm(TO_YCC, axis=1)[:, None] if len(camera.spectrum) == 3 else 1
+    ratios = camera.spectrum[:, 2:] / (shares * level + 1e-9)
+    return bool(ratios.max() < _WHITE_TOLERANCE * ratios.min() and 0.6 < ratios.mean() < 1.3)
+
+
+def _radial(spectrum: np.ndarray, down: np.ndarray, across: np.ndarray) -> Floats:
+    """Interpolate each channel's bands over a grid of frequencies."""
+    radii = np.linspace(0, np.sqrt(2), 1024)
+    table = np.exp([np.interp(radii, FREQUENCIES, np.log(bands)) for bands in spectrum]).T
+    places = np.sqrt(np.add.outer(down**2, across**2)) / radii[1]
+    return table.astype(np.float32).take(np.rint(places).astype(np.intp), axis=0)
+
+
+def _filtered(image: Floats, response: Floats) -> Floats:
+    return idctn(dctn(image, axes=(0, 1)) * response, axes=(0, 1))

@@ -1,15 +1,12 @@
 """Resizing in floating point, and the model of how a small image came from a large one."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from PIL import Image
 
 from patchspark.core.restore.planes import Floats
-from patchspark.imaging.decode import LUMA_WEIGHTS
-
-
-def luma(image: Floats) -> Floats:
-    """Return the BT.601 luma plane of a (height, width, 1 or 3) image."""
-    return image[..., 0] if image.shape[2] == 1 else image @ LUMA_WEIGHTS
+from patchspark.core.restore.quantisation import Quantiser
 
 
 def resize(
@@ -26,12 +23,25 @@ def bicubic(image: Floats, factor: int) -> Floats:
     return np.stack(planes, axis=2)
 
 
-def back_project(estimate: Floats, small: Floats) -> Floats:
-    """Correct a large plane so that shrinking it comes closer to the plane that was observed."""
-    return estimate + resize(small - resize(estimate, *small.shape), *estimate.shape)
+@dataclass(frozen=True, eq=False)
+class Small:
+    """A plane that was shrunk bicubically, and then perhaps compressed."""
 
+    plane: Floats
+    quantiser: Quantiser | None = None
 
-def consistent_enlargement(small: Floats, factor: int) -> Floats:
-    """Enlarge a plane without a prior: bicubic, with the contrast that it loses put back."""
-    estimate = resize(small, small.shape[0] * factor, small.shape[1] * factor)
-    return back_project(back_project(estimate, small), small)
+    @property
+    def step(self) -> float:
+        return self.quantiser.step if self.quantiser else 0.0
+
+    def enlarged(self, factor: int) -> Floats:
+        """Enlarge without a prior: bicubic, with the contrast that it loses put back."""
+        estimate = resize(self.plane, *(side * factor for side in self.plane.shape))
+        small = Small(self.plane)
+        return small.back_project(small.back_project(estimate))
+
+    def back_project(self, estimate: Floats) -> Floats:
+        """Correct a large plane so that shrinking it agrees better with this one."""
+        shrunk = resize(estimate, *self.plane.shape)
+        wanted = self.quantiser.project(shrunk, self.plane) if self.quantiser else self.plane
+        return estimate + resize(wanted - shrunk, *estimate.shape)

@@ -2,112 +2,146 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from patchspark.core.restore.cascade import Cascade
-from patchspark.core.restore.clipping import is_clipped, unclip_mean, unclip_samples
-from patchspark.core.restore.groups import Grouping, refine
-from patchspark.core.restore.mixture import SIDE, Mixture
-from patchspark.core.restore.noise import estimate_noise
-from patchspark.core.restore.planes import Floats
-from patchspark.core.restore.resampling import bicubic, consistent_enlargement, luma
+from patchspark.core.restore.cascade import Cascade, Upscaler
+from patchspark.core.restore.chroma import enlarge_chroma
+from patchspark.core.restore.clipping import is_clipped
+from patchspark.core.restore.compression import compression_of
+from patchspark.core.restore.denoiser import Denoiser
+from patchspark.core.restore.mixture import Mixture
+from patchspark.core.restore.noise import Found, WhiteNoise, estimate_noise
+from patchspark.core.restore.planes import Floats, from_ycc, to_ycc
+from patchspark.core.restore.prior import Prior, builtin_prior
+from patchspark.core.restore.resampling import Small, bicubic
 from patchspark.core.restore.tiles import Tiling, in_tiles
 from patchspark.errors import InputError
-from patchspark.imaging.decode import Picture
+from patchspark.imaging.decode import Picture, to_float
 from patchspark.progress import Advance
 
-_UPSCALE_TILING = Tiling(side=256, margin=12)
-_DENOISE_TILING = Tiling(side=640, margin=20, multiple=20)
-# The second round's guide is smoother than the truth, so it is told of less noise than there is.
-_ROUNDS = (
-    Grouping(side=7, step=5, size=64, strength=1.2),
-    Grouping(side=5, step=4, size=48, strength=0.65),
-)
-_NEGLIGIBLE_NOISE = 0.5 / 255
+# Every tile starts at the same place in a JPEG's blocks.
+_UPSCALE_TILING = Tiling(side=384, margin=16, multiple=16)
+_DENOISE_TILING = Tiling(side=1008, margin=24, multiple=12)
+_AS_GOOD_AS_CLEAN = 98  # a JPEG quality
+_LEAST_LEARNT = 20  # below this quality, colour is not smoothed, and results lean to bicubic
+_HARMLESS = 2.4 / 255  # a root mean square change that, with rounding, keeps above 40 dB
+_STRIP = 256
 
 
 @dataclass(frozen=True)
 class Restored:
     picture: Picture
-    noise: float | None = None
-    """The standard deviation that was removed, on the 0 to 255 scale."""
+    findings: dict[str, Any]
+    """What was learnt about the input, as fields of its `RestoredImage`."""
 
 
-def upscale_picture(cascade: Cascade, picture: Picture, workers: int, advance: Advance) -> Restored:
-    """Enlarge luma with the cascade, and interpolate colour and alpha."""
-    tiling = replace(_UPSCALE_TILING, factor=cascade.factor)
-    colour = in_tiles(
-        partial(_enlarge, cascade), _visible_colour(picture), tiling, workers, advance
-    )
-    alpha = None
-    if picture.alpha is not None:
-        alpha = _interpolate(picture.alpha[..., None], cascade.factor)[..., 0]
-    return Restored(replace(picture, colour=colour, alpha=alpha))
+@dataclass(frozen=True)
+class Upscaling:
+    factor: int
+    verb = "upscale"
+
+    def __call__(
+        self, prior: Prior, picture: Picture, file: bytes | None, workers: int, advance: Advance
+    ) -> Restored:
+        """Enlarge luma with a cascade, let colour follow it, and interpolate alpha."""
+        colour, model = _visible_colour(picture), cast(Upscaler, prior.model)
+        compression = compression_of(colour, file)
+        cascade, quantiser, doubt = model.clean, None, 0.0
+        if compression and compression.quality < _AS_GOOD_AS_CLEAN:
+            fallback = model if model.compressed else builtin_prior(self.factor).model
+            cascade = cast(Cascade, cast(Upscaler, fallback).compressed)
+            quantiser = compression.luma
+            doubt = min(max(1 - compression.quality / _LEAST_LEARNT, 0), 0.5)
+
+        def enlarge(tile: Floats) -> Floats:
+            planes = to_ycc(tile)
+            brightness = cascade.enlarge(Small(np.ascontiguousarray(planes[..., 0]), quantiser))
+            large = brightness[..., None]
+            if tile.shape[2] == 3:
+                chroma = enlarge_chroma(planes[..., 1:], brightness, None if doubt else compression)
+                large = from_ycc(np.dstack([large, chroma]))
+            return large + doubt * (bicubic(tile, self.factor) - large) if doubt else large
+
+        colour = in_tiles(enlarge, colour, self._tiling, workers, advance)
+        findings = {"jpeg_quality": compression.quality} if compression else {}
+        return Restored(replace(picture, colour=colour, alpha=self._alpha(picture)), findings)
+
+    def baseline(self, picture: Picture) -> Picture:
+        """Enlarge by bicubic interpolation alone."""
+        colour = self._interpolated(_visible_colour(picture))
+        return replace(picture, colour=colour, alpha=self._alpha(picture))
+
+    @property
+    def _tiling(self) -> Tiling:
+        return replace(_UPSCALE_TILING, factor=self.factor)
+
+    def _alpha(self, picture: Picture) -> np.ndarray | None:
+        alpha = picture.alpha
+        return None if alpha is None else self._interpolated(alpha[..., None])[..., 0]
+
+    def _interpolated(self, samples: np.ndarray) -> np.ndarray:
+        return in_tiles(partial(bicubic, factor=self.factor), samples, self._tiling, 1, unheeded)
 
 
-def interpolate_picture(picture: Picture, factor: int) -> Picture:
-    """Enlarge by bicubic interpolation alone: the baseline of an upscaler."""
-    alpha = (
-        None if picture.alpha is None else _interpolate(picture.alpha[..., None], factor)[..., 0]
-    )
-    return replace(picture, colour=_interpolate(_visible_colour(picture), factor), alpha=alpha)
+@dataclass(frozen=True)
+class Denoising:
+    noise: float | None
+    """The level of white noise out of 255, or None to measure each picture's own."""
+    verb = "denoise"
+    factor = None
+
+    def __call__(
+        self, prior: Prior, picture: Picture, file: bytes | None, workers: int, advance: Advance
+    ) -> Restored:
+        colour, mixture = _visible_colour(picture), cast(Mixture, prior.model)
+        # Grey stored as colour has the same noise in each channel, which a colour model would keep.
+        if all((colour[..., 0] == other).all() for other in colour.transpose(2, 0, 1)[1:]):
+            colour, mixture = colour[..., :1], mixture.grey
+        elif not mixture.has_colour:
+            raise InputError(
+                "the prior was learnt from grey images alone, and would drain its colour:"
+                " learn one from colour photos"
+            )
+        if self.noise is None:
+            found = estimate_noise(colour, None if picture.alpha is None else picture.alpha > 0)
+        else:
+            found = Found(WhiteNoise(self.noise / 255)) if self.noise else None
+        if found is None:
+            advance(colour.shape[0] * colour.shape[1] / 1e6)
+            return Restored(picture, {"noise": 0.0, "noise_kind": "none"})
+        noise, given = found.noise, colour
+        denoiser = Denoiser(mixture, noise, is_clipped(given))
+        colour = in_tiles(denoiser, given, _DENOISE_TILING, workers, advance)
+        findings = {"noise": self.noise or 255 * noise.level, "noise_kind": noise.kind}
+        if found.is_doubtful and _hold_back(colour, given):
+            findings["notice"] = "its grain may be texture, so only a little was removed"
+        if colour.shape != picture.colour.shape:
+            colour = np.repeat(colour, 3, axis=2)
+        return Restored(replace(picture, colour=colour), findings)
+
+    def baseline(self, picture: Picture) -> Picture:
+        return picture
 
 
-def denoise_picture(
-    mixture: Mixture, noise: float | None, picture: Picture, workers: int, advance: Advance
-) -> Restored:
-    """Remove white Gaussian noise of `noise` levels out of 255, or of an estimated strength."""
-    colour = _visible_colour(picture)
-    # Grey stored as colour has the same noise in each channel, which a colour model would keep.
-    if _is_grey(colour):
-        colour, mixture = colour[..., :1], mixture.grey
-    elif not mixture.has_colour:
-        raise InputError(
-            "the prior was learnt from grey images alone, and would drain its colour:"
-            " learn one from colour photos"
-        )
-    if noise is None:
-        noise = 255 * estimate_noise(colour, None if picture.alpha is None else picture.alpha > 0)
-    clean = partial(_denoise, mixture, noise / 255, is_clipped(colour))
-    colour = in_tiles(clean, colour, _DENOISE_TILING, workers, advance)
-    if colour.shape != picture.colour.shape:
-        colour = np.repeat(colour, 3, axis=2)
-    return Restored(replace(picture, colour=colour), noise)
+Restorer = Upscaling | Denoising
 
 
-def _is_grey(colour: np.ndarray) -> bool:
-    return bool((colour == colour[..., :1]).all())
+def unheeded(progress: float) -> None:
+    """An `Advance` for work that no bar shows."""
 
 
-def _enlarge(cascade: Cascade, small: Floats) -> Floats:
-    brightness = luma(small)
-    enlarged = cascade.enlarge(brightness)[..., None]
-    if small.shape[2] == 1:
-        return enlarged
-    tints = [consistent_enlargement(small[..., c] - brightness, cascade.factor) for c in range(3)]
-    return enlarged + np.stack(tints, axis=2)
-
-
-def _interpolate(samples: np.ndarray, factor: int) -> np.ndarray:
-    tiling = replace(_UPSCALE_TILING, factor=factor)
-    return in_tiles(partial(bicubic, factor=factor), samples, tiling, 1, lambda done: None)
-
-
-def _denoise(mixture: Mixture, noise: float, clipped: bool, noisy: Floats) -> Floats:
-    if noise < _NEGLIGIBLE_NOISE:
-        return noisy
-    height, width, _ = noisy.shape
-    short = [(0, max(0, SIDE - length)) for length in (height, width)]
-    noisy = np.pad(noisy, [*short, (0, 0)], mode="symmetric")
-    estimate = mixture.filter(noisy, noise)
-    if clipped:
-        estimate = unclip_mean(estimate, noise)
-    for grouping in _ROUNDS:
-        samples = unclip_samples(noisy, estimate, noise) if clipped else noisy
-        estimate = refine(samples, estimate, noise, grouping)
-    return estimate[:height, :width]
+def _hold_back(result: np.ndarray, given: np.ndarray) -> bool:
+    """Move `result` back towards `given` until the change is harmless, if it is not so already."""
+    strips = [np.s_[top : top + _STRIP] for top in range(0, len(given), _STRIP)]
+    total = sum(np.square(to_float(result[at]) - to_float(given[at])).sum() for at in strips)
+    share = _HARMLESS / np.sqrt(total / given.size + 1e-20)
+    for at in strips if share < 1 else ():
+        blend = share * result[at] + (1 - share) * given[at]
+        result[at] = blend if result.dtype.kind == "f" else np.rint(blend)
+    return bool(share < 1)
 
 
 def _visible_colour(picture: Picture) -> np.ndarray:

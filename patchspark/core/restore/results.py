@@ -1,12 +1,13 @@
 """What `upscale` and `denoise` return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from patchspark.core.restore.prior import Prior
 from patchspark.core.restore.scores import Score
+from patchspark.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,46 +18,37 @@ class RestoredImage:
     width: int
     file: str | None = None
     """Where the result was written, if an output folder was given."""
-    pixels: np.ndarray | None = None
-    """Otherwise the result itself, with the input's channels and kind of sample."""
+    pixels: np.ndarray | None = field(default=None, repr=False)
+    """Otherwise the result itself, in sRGB, with the input's channels and kind of sample."""
     noise: float | None = None
     """The standard deviation that `denoise` removed, on the 0 to 255 scale."""
+    noise_kind: str | None = None
+    """`camera`, `white`, or `none` for a clean image, which is left as it is."""
+    jpeg_quality: int | None = None
+    """The compression that `upscale` allowed for, on libjpeg's scale."""
+    notice: str | None = None
     score: Score | None = None
     baseline: Score | None = None
     """The score of the noisy input, or of its bicubic enlargement."""
 
     @property
     def summary(self) -> dict[str, Any]:
-        fields = {
-            "image": self.image,
-            "file": self.file,
-            "width": self.width,
-            "height": self.height,
-            "noise": self.noise,
-        }
-        known: dict[str, Any] = {key: value for key, value in fields.items() if value is not None}
-        return known | _score_fields([self])
+        plain = {k: v for k, v in vars(self).items() if isinstance(v, str | int | float)}
+        return plain | mean_scores([self])
 
 
 @dataclass(frozen=True, eq=False)
-class Restoration:
-    images: list[RestoredImage]
-    prior: Prior
+class Restoration(Result):
+    """The restored images, in the order of their inputs, without those that could not be read."""
+
+    images: list[RestoredImage] = field(repr=False)
+    prior: Prior = field(repr=False)
     """Pass it as `prior=` to restore more images without learning again."""
-    seconds: dict[str, float]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return {
-            "images": [image.summary for image in self.images],
-            **_score_fields(self.images),
-            "prior": dict(self.prior.origin),
-            "seconds": self.seconds,
-        }
+    seconds: dict[str, float] = field(repr=False)
 
 
-def _score_fields(images: list[RestoredImage]) -> dict[str, float]:
-    """The mean scores, if the truth was given."""
+def mean_scores(images: list[RestoredImage]) -> dict[str, float]:
+    """Fields for a summary, if the truth was given."""
     rows = [
         (image.score.psnr, image.score.ssim, image.baseline.psnr, image.baseline.ssim)
         for image in images

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from patchspark.core.restore.planes import Floats
-from patchspark.core.restore.resampling import luma
+from patchspark.core.restore.planes import Floats, luma
 from patchspark.imaging.decode import Picture, to_float
 from patchspark.imaging.quality import psnr, ssim
 

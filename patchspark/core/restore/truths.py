@@ -7,16 +7,22 @@ from patchspark.errors import InputError
 from patchspark.imaging.inputs import InputImage, input_files
 
 
-def matching_truths(inputs: list[InputImage], truths: list[InputImage]) -> list[InputImage]:
-    """Pair files by name, whatever their extensions; and arrays or a lone image by position."""
+def matching_truths(
+    inputs: list[InputImage], wanted: list[InputImage], truths: list[InputImage]
+) -> list[InputImage]:
+    """The truth of each `wanted` input.
+
+    Files are paired by name, whatever their extensions; arrays or a lone image, by position.
+    """
     named_files = input_files(inputs) and input_files(truths)
     if len(inputs) == len(truths) and (len(inputs) == 1 or not named_files):
-        return truths
+        by_position = dict(zip(inputs, truths, strict=True))
+        return [by_position[image] for image in wanted]
     by_stem = defaultdict(list)
     for truth in truths:
         by_stem[posixpath.splitext(truth.relative)[0]].append(truth)
     matched = []
-    for image in inputs:
+    for image in wanted:
         named = by_stem[posixpath.splitext(image.relative)[0]]
         found = [truth for truth in named if truth.relative == image.relative] or named
         if len(found) != 1:

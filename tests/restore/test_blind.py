@@ -1,0 +1,55 @@
+"""Denoising with the built-in prior, and nothing said about the noise."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data
+
+import patchspark
+from benchmarks.cameras import shoot, subject
+from patchspark.imaging.decode import decode
+from patchspark.imaging.encode import encode, to_uint8
+from tests.restore.scenes import drawing, noisy, scene
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_cameras_noise_is_found_and_removed(seed):
+    random = np.random.default_rng(seed)
+    photo = Image.fromarray(data.coffee() if seed % 2 else data.astronaut())
+    shot = shoot(subject(photo, 192, random), 6, random, harsh=seed > 2)
+    (result,) = patchspark.denoise(shot.saved, truth=shot.truth).images
+    assert result.noise_kind == "camera"
+    assert result.noise == pytest.approx(np.std(shot.saved - 255 * shot.truth), rel=0.35)
+    assert result.score.psnr > result.baseline.psnr + 1.5
+
+
+@pytest.mark.parametrize("level", [5, 25])
+def test_white_noise_is_told_from_a_cameras(level):
+    (result,) = patchspark.denoise(to_uint8(noisy(data.astronaut()[:192, 150:342], level))).images
+    assert (result.noise_kind, result.noise) == ("white", pytest.approx(level, rel=0.1))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        data.gravel,
+        data.grass,
+        data.brick,
+        lambda: decode(encode(data.chelsea(), "JPEG", quality=75)),
+        lambda: drawing(200, 300),
+        lambda: decode(encode(drawing(200, 300), "JPEG", quality=85)),
+        lambda: scene(1, 128, 128),
+    ],
+)
+def test_a_clean_picture_is_left_as_it_is_and_the_summary_says_so(make):
+    clean = make()
+    result = patchspark.denoise(clean)
+    assert result.summary["unchanged"] == 1
+    np.testing.assert_array_equal(result.images[0].pixels, clean)
+
+
+def test_real_clean_photos_keep_forty_decibels(shared_data):
+    photos = sorted((shared_data / "bsds500" / "val").glob("*.jpg"))[::4]
+    summary = patchspark.denoise(photos, truth=photos).summary
+    assert min(image["psnr"] for image in summary["images"]) > 40
+    assert summary["unchanged"] > 0.8 * len(photos)
