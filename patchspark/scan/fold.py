@@ -121,18 +121,3 @@ def merge_parts(merge: Callable[[Any, Any], Any], first: Folded, second: Folded)
         first.core_seconds + second.core_seconds,
         first.skipped + second.skipped,
     )
-
-
-def fold_corpus(
-    engine: Any, fold: Any, selection: Any, label: str, *, numbers: Any = None, **unused: Any
-) -> Any:
-    from patchspark.scan.runner import Runner
-
-    if not isinstance(fold, Fold):
-        steps = {name: staticmethod(getattr(fold, name)) for name in ("empty", "add", "merge")}
-        fold = type("Steps", (Fold,), steps)()
-    return Runner(getattr(engine, "engine", engine)).fold(fold, selection, label, numbers=numbers)
-
-
-def map_corpus(engine: Any, function: Any, selection: Any, label: str, numbers: Any = None) -> Any:
-    return fold_corpus(engine, Collect(function), selection, label, numbers=numbers)

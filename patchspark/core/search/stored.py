@@ -35,6 +35,8 @@ RECORD = "incremental"
 
 _WITHOUT_EFFECT = {"method", "deadline", "hashes", "tables", "widths", "seed"}
 """On the matches of a given patch, when both searches are exact."""
+_READ_OTHERWISE = ["HEIF", "AVIF", "TIFF"]
+"""The release that wrote no checksums gave some files of these formats the wrong colours."""
 _COLUMNS = ["query_row", "query_col", "rank", "distance", "image_id", "row", "col"]
 
 
@@ -74,6 +76,9 @@ class EarlierResult:
         self.covered = pc.is_in(ids, searched).to_numpy()
         """By image number, whether the earlier search included it."""
         self.removed = len(searched) - int(self.covered.sum())
+        if not self._has_checksums:
+            formats = space.selection.catalog["format"]
+            self.covered = self.covered & ~pc.is_in(formats, pa.array(_READ_OTHERWISE)).to_numpy()
         self._taken = np.zeros(len(queries), np.int64)
         self._row_group = lru_cache(1)(self._read_row_group)
 
