@@ -48,7 +48,7 @@ class Fold(ABC, Generic[Accumulator]):
         """A part's first accumulator. The hint is None until a batch has finished."""
         return self.empty()
 
-    def expect(self, pixels: float, engine: Engine, /) -> None:  # noqa: B027
+    def expect(self, pixels: float, engine: Engine, /) -> None:
         """Told, before a pass, how many pixels are left in the whole job and what will run it."""
 
     def seconds_per_pixel(self) -> float | None:
