@@ -1,4 +1,4 @@
-"""Ctrl-C, as a terminal sends it to a whole process group, while Spark starts and while it works."""
+"""Ctrl-C, sent to a whole process group as a terminal does, while Spark starts and works."""
 
 import os
 import signal
