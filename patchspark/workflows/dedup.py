@@ -105,7 +105,7 @@ def dedup(
             pq.write_table(table, stream)
         lines = "".join(f"{name}\n" for name in drop)
         folder.file(DROP_FILE).write_bytes(lines.encode(errors="surrogateescape"))
-        asked = {"against": pictures.against and pictures.against.provenance}
+        asked: dict[str, Any] = {"against": pictures.against and pictures.against.provenance}
         asked |= {"options": options, "subset": subset, "summary": summary}
         folder.finish("dedup", pictures.corpus.provenance | asked)
     return DedupResult(summary, table, drop, page=page)
