@@ -6,6 +6,7 @@ PHOTOS is a folder of at least 420 JPEG photos. We are timed as a whole process,
 cache, report and all. FAISS is timed twice over: its search alone, and with decoding and cutting
 the patches. Its time is linear in the patches, so where a row says so it searched only the first
 images and its time was scaled. Where it searched them all, the distances are compared.
+Both sides are timed by the CPU time that they use, which other work disturbs less than wall time.
 """
 
 import argparse
@@ -56,6 +57,7 @@ WORKLOADS = [
     Workload("reconstruct-8x8", "photos-400", None, {"patch_size": 8, "k": 1}, 10),
     Workload("adaptive-lsh", settings={"method": "adaptive-lsh"}, faiss_images=20),
     Workload("1-query", queries=1),
+    Workload("1-query-400", "photos-400", queries=1),
     Workload("100000-queries", "photos-20", 100_000, {"k": 10}, 1),
     Workload("k-1000", settings={"k": 1000}),
     Workload("3x3", settings={"patch_size": 3}),
@@ -100,9 +102,10 @@ def compare(workload: Workload, photos: list[Path], work: Path, kernel: str) -> 
         choose = partial(chosen_corners, QueryOptions(sample=sample), options)
         words = ["search", *queries, "--sample", sample, *flags]
     words += ["--corpus", ingested(folder), "--engine", "threads", "--workers", 1]
+    words += ["--device", "cpu"]
     words += ["--output", work / "output", "--overwrite"]
-    # Fills the compile cache.
-    command("search", queries[0], "--sample", 1, "--images", 1, *flags, *words[-9:])
+    # Fills the compile cache. Which kernels run depends on the number of queries.
+    command(*words, "--images", 3)
     ours = command(*words)
 
     images = [read_query(image, options, choose) for image in list_inputs(queries)]
@@ -118,11 +121,11 @@ def compare(workload: Workload, photos: list[Path], work: Path, kernel: str) -> 
     print_row(
         workload.name,
         workload.corpus,
-        f"{ours.seconds:.1f}",
+        f"{ours.cpu_seconds:.1f}",
         f"{ours.peak_megabytes:.0f}",
         f"{peer['search'] * scale:.1f}",
-        f"{peer['search'] * scale / ours.seconds:.1f}x",
-        f"{peer['total'] * scale / ours.seconds:.1f}x",
+        f"{peer['search'] * scale / ours.cpu_seconds:.1f}x",
+        f"{peer['total'] * scale / ours.cpu_seconds:.1f}x",
         note,
     )
 

@@ -72,15 +72,15 @@ def _search(job: Path) -> None:
     patchspark.feature_planes(np.zeros((8, 8, 3), np.uint8), options)  # Loads our kernels.
     _tune(queries, next(patch_batches(files[:1], options)), options.k)
     best = faiss.ResultHeap(len(queries), options.k)
-    patches, searching, started = 0, 0.0, time.perf_counter()
+    patches, searching, started = 0, 0.0, time.process_time()
     for batch in patch_batches(files, options):
-        before = time.perf_counter()
+        before = time.process_time()
         found = faiss.knn(queries, batch, options.k)
-        searching += time.perf_counter() - before
+        searching += time.process_time() - before
         best.add_result(*found)
         patches += len(batch)
     best.finalize()
-    total = time.perf_counter() - started
+    total = time.process_time() - started
     np.save(job.with_suffix(".npy"), np.sqrt(best.D.clip(0)))
     print(json.dumps({"patches": patches, "search": searching, "total": total}))
 
@@ -95,9 +95,9 @@ def _tune(queries: np.ndarray, patches: np.ndarray, k: int) -> None:
         threshold, block = settings
         faiss.cvar.distance_compute_blas_threshold = threshold
         faiss.cvar.distance_compute_blas_database_bs = block
-        started = time.perf_counter()
+        started = time.process_time()
         faiss.knn(queries, sample, k)
-        return time.perf_counter() - started
+        return time.process_time() - started
 
     seconds(min([(0, 256), (0, 1024), (0, 4096), (2**30, 1024)], key=seconds))
 
@@ -106,9 +106,9 @@ def _trial() -> None:
     import faiss
 
     points = np.random.default_rng(0).random((50_000, 108), np.float32)
-    started = time.perf_counter()
+    started = time.process_time()
     faiss.knn(points[:1216], points, 100)
-    print(time.perf_counter() - started)
+    print(time.process_time() - started)
 
 
 if __name__ == "__main__":

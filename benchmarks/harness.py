@@ -23,6 +23,7 @@ class Timing:
     seconds: float
     peak_megabytes: float
     output: str
+    cpu_seconds: float
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -40,7 +41,8 @@ def timed(arguments: Sequence[object], environment: dict[str, str] | None = None
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {arguments}")
-    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+    seconds, busy = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return Timing(seconds, usage.ru_maxrss / 1024, output, busy)
 
 
 def command(*words: object) -> Timing:
