@@ -15,7 +15,6 @@ _ARTIFACTS = [
     *(f"org.apache.hadoop:hadoop-client-{part}:{VERSION}" for part in ("api", "runtime")),
     f"org.apache.hadoop:hadoop-client-minicluster:{VERSION}",
     "ch.qos.reload4j:reload4j:1.2.22",
-    "com.globalmentor:hadoop-bare-naked-local-fs:0.1.0",
     "commons-logging:commons-logging:1.3.0",
     *(f"org.bouncycastle:{part}-jdk18on:1.82" for part in ("bcprov", "bcpkix", "bcutil")),
     "org.slf4j:slf4j-api:1.7.36",

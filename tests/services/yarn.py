@@ -1,7 +1,9 @@
 """A real YARN: a ResourceManager and two NodeManagers, whose containers run as their OS user."""
 
 import re
+from pathlib import Path
 
+from tests.services.hadoop import JARS
 from tests.services.network import QUICK_JAVA
 from tests.services.spark import SPARK_HOME, Submitter, write_script
 
@@ -52,6 +54,8 @@ def start_yarn(hadoop):
     hadoop.configure("yarn", _SETTINGS)
     hadoop.configure("yarn", {f"yarn.scheduler.capacity.{k}": v for k, v in _QUEUES.items()})
     (hadoop.conf / "capacity-scheduler.xml").write_text("<configuration/>")
+    source = Path(__file__).with_name("QuickLocalFs.java")
+    network.check("javac", "-proc:none", "-cp", f"{JARS}/*", "-d", hadoop.conf, source)
     hadoop.serve("manager", "yarn.server.resourcemanager.ResourceManager", user="yarn")
     for node in NODES:
         start_node(hadoop, node)
@@ -64,8 +68,7 @@ def start_yarn(hadoop):
 
 
 def start_node(hadoop, node):
-    # Lacking its native library, Hadoop would start chmod for every file that it unpacks.
-    local = "-Dfs.file.impl=com.globalmentor.apache.hadoop.fs.BareLocalFileSystem"
+    local = "-Dfs.AbstractFileSystem.file.impl=org.apache.hadoop.fs.local.QuickLocalFs"
     hadoop.serve(node, "yarn.server.nodemanager.NodeManager", local, user="yarn")
 
 
