@@ -27,6 +27,8 @@ _UPSCALE_TILING = Tiling(side=384, margin=16, multiple=16)
 _DENOISE_TILING = Tiling(side=1008, margin=24, multiple=12)
 _AS_GOOD_AS_CLEAN = 98  # a JPEG quality
 _LEAST_LEARNT = 20  # below this quality, colour is not smoothed, and results lean to bicubic
+_LEAST_FOR_PAGES = 10  # a quality, for each step of the factor above 1
+_PAGE_SHARE = 0.25  # of nearly black or white pixels, which marks a page or a drawing
 _HARMLESS = 2.4 / 255  # a root mean square change that, with rounding, keeps above 40 dB
 _STRIP = 256
 
@@ -54,7 +56,7 @@ class Upscaling:
             fallback = model if model.compressed else builtin_prior(self.factor).model
             cascade = cast(Cascade, cast(Upscaler, fallback).compressed)
             quantiser = compression.luma
-            doubt = min(max(1 - compression.quality / _LEAST_LEARNT, 0), 0.5)
+            doubt = self._doubt(compression.quality, colour)
 
         def enlarge(tile: Floats) -> Floats:
             planes = to_ycc(tile)
@@ -73,6 +75,15 @@ class Upscaling:
         """Enlarge by bicubic interpolation alone."""
         colour = self._interpolated(_visible_colour(picture))
         return replace(picture, colour=colour, alpha=self._alpha(picture))
+
+    def _doubt(self, quality: int, colour: np.ndarray) -> float:
+        """How much of the result is left to bicubic interpolation."""
+        if quality < _LEAST_FOR_PAGES * (self.factor - 1):
+            sample = to_float(colour[::4, ::4]).mean(axis=2)
+            # Print that is so crushed has become noise, which photos taught the cascade to remove.
+            if np.mean(np.abs(sample - 0.5) > 0.35) > _PAGE_SHARE:
+                return 1.0
+        return min(max(1 - quality / _LEAST_LEARNT, 0), 0.5)
 
     @property
     def _tiling(self) -> Tiling:
