@@ -41,7 +41,7 @@ def find_anchors(keys: Floats, count: int) -> Floats:
         sizes = np.bincount(labels, minlength=len(anchors))
         used = sizes > 0
         anchors[used] = (membership @ keys)[used] / sizes[used, None]
-    return np.rint(anchors * PRECISION) / PRECISION
+    return (np.rint(anchors * PRECISION) / PRECISION).astype(np.float32)
 
 
 @kernel

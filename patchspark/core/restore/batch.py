@@ -36,8 +36,8 @@ class Shelf:
         self._keys = {job.number: job.key() for job in jobs}
 
     def put(self, done: Done) -> Done:
-        assert done.png
         key, done, png = self._keys[done.number], replace(done, png=None), done.png
+        assert png
         (self._place / f"{key}.png").write_bytes(png)
         record = asdict(done) | {"png": hashlib.sha256(png).hexdigest()}
         (self._place / f"{key}.json.gz").write_bytes(gzip.compress(json.dumps(record).encode(), 1))

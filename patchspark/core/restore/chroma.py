@@ -55,7 +55,7 @@ def _decompressed(plane: Floats, guide: Floats, compression: Compression, channe
 def _local_line(plane: Floats, guide: Floats, radius: float | np.ndarray) -> tuple[Floats, Floats]:
     """The slope and the intercept of chroma against luma around each pixel."""
 
-    def mean(values: Floats) -> Floats:
+    def mean(values: np.ndarray) -> Floats:
         return gaussian_filter(values, radius, truncate=2.5)
 
     brightness, tint = mean(guide), mean(plane)

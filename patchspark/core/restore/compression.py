@@ -101,7 +101,7 @@ def pooled(plane: Floats, cell: Pair, phase: Pair) -> Floats:
 def _tables(image: Any) -> Floats:
     """The steps of each component. A component's record ends with the number of its table."""
     tables = [image.quantization[component[-1]] for component in image.layer]
-    return np.maximum(np.float32(tables), 1).reshape(-1, BLOCK, BLOCK) / 255
+    return np.maximum(np.array(tables, np.float32), 1).reshape(-1, BLOCK, BLOCK) / 255
 
 
 def _declared(content: bytes, shape: tuple[int, ...]) -> Compression | None:
@@ -155,7 +155,7 @@ def _traced(colour: np.ndarray) -> Compression | None:
         return None
     crop = to_float(_busiest_crop(colour))
     plane = luma(crop) - np.float32(128 / 255)
-    offsets = list(product(range(BLOCK), repeat=2))
+    offsets = list(product(range(BLOCK), range(BLOCK)))
     # On the true grid, most coefficients are all but zero.
     spread = [np.log(np.abs(_whole(plane, offset)) + 0.5 / 255).mean() for offset in offsets]
     offset = offsets[int(np.argmin(spread))]

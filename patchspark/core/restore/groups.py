@@ -65,7 +65,8 @@ def refine(noisy: Floats, estimate: Floats, variance: Floats, grouping: Grouping
         guide,
         np.ascontiguousarray(guide.transpose(2, 0, 1)),
         np.ascontiguousarray(grouping.strength * variance, np.float32),
-        *(covering(length, side, grouping.step) for length in (height, width)),
+        covering(height, side, grouping.step),
+        covering(width, side, grouping.step),
         side,
         grouping.size,
         grouping.enough,
@@ -230,7 +231,7 @@ def _invert(matrix: Floats, size: int, ridge: float) -> None:
     trace = np.float32(0)
     for row in range(size):
         trace += matrix[row, row]
-    ridge = max(ridge, trace / _CONDITION_LIMIT)
+    ridge = max(ridge, float(trace) / _CONDITION_LIMIT)
     # With pivots below 1, adding 1 to a reciprocal loses none of its digits.
     shrink = np.float32(1 / (trace + ridge))
     for row in range(size):

@@ -54,7 +54,7 @@ def read_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> Readin
         return None
     rows = describe(blocks)
     belief, spectrum, gains = np.split(_network(_weights(), rows), [1, -len(TONES)])
-    deviations = np.exp(spectrum).reshape(3, -1) / 255
+    deviations = (np.exp(spectrum).reshape(3, -1) / 255).astype(np.float32)
     tones, gains = rows[:, 0], np.exp(gains)
     noise = np.interp(tones, TONES, gains)[:, None] * deviations[0, _FINE] * 255
     shares = np.square(noise).sum(axis=1) / (band_power(blocks)[:, 0, _FINE].sum(axis=1) + 1e-6)

@@ -139,5 +139,5 @@ def _radial(spectrum: np.ndarray, down: np.ndarray, across: np.ndarray) -> Float
     return table.astype(np.float32).take(np.rint(places).astype(np.intp), axis=0)
 
 
-def _filtered(image: Floats, response: Floats) -> Floats:
+def _filtered(image: Floats, response: np.ndarray) -> Floats:
     return idctn(dctn(image, axes=(0, 1)) * response, axes=(0, 1))

@@ -10,7 +10,7 @@ Indices = NDArray[np.intp]
 
 _RED, _, _BLUE = np.eye(3, dtype=np.float32) - LUMA_WEIGHTS
 TO_YCC = np.stack([LUMA_WEIGHTS, _BLUE / (2 * _BLUE[2]), _RED / (2 * _RED[0])])
-FROM_YCC = np.linalg.inv(TO_YCC)
+FROM_YCC = np.linalg.inv(TO_YCC).astype(np.float32)
 
 
 def luma(image: Floats) -> Floats:

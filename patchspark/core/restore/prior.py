@@ -100,6 +100,7 @@ def task_name(factor: int | None) -> str:
 def _read(stream: Any, name: str) -> Prior:
     try:
         with np.lib.npyio.NpzFile(stream) as archive:
+            assert archive.zip
             if sum(member.file_size for member in archive.zip.infolist()) > _MOST_BYTES:
                 raise ValueError("too large")
             record = json.loads(archive["record"].item())
