@@ -101,7 +101,7 @@ def pooled(plane: Floats, cell: Pair, phase: Pair) -> Floats:
 def _tables(image: Any) -> Floats:
     """The steps of each component. A component's record ends with the number of its table."""
     tables = [image.quantization[component[-1]] for component in image.layer]
-    return np.maximum(np.array(tables, np.float32), 1).reshape(-1, BLOCK, BLOCK) / 255
+    return (np.maximum(tables, 1).reshape(-1, BLOCK, BLOCK) / 255).astype(np.float32)
 
 
 def _declared(content: bytes, shape: tuple[int, ...]) -> Compression | None:
