@@ -159,7 +159,14 @@ def _summary(
             f"Too flat or too small to trace, so not known to be clean: {len(untextured):,} of the"
             f" query images ({some_names(untextured)})."
         )
-        logger.warning(notices[-1])
+    is_itself = any(query.is_in_corpus for query in traced.queries.values())
+    if selection and is_itself and (twins := len(selection.names()) - len(selection)):
+        notices.append(
+            f"Files with the same bytes are one image, and no finding: there are {twins:,} such"
+            " extra files, which `patchspark dedup` lists."
+        )
+    for notice in notices:
+        logger.warning(notice)
     return {
         "findings": len(findings),
         "common": len(traced.regions) - len(findings),

@@ -11,7 +11,7 @@ from patchspark.core.keypoints.geometry import implied
 from patchspark.core.keypoints.index import Index
 from patchspark.jit import inline, kernel
 
-_OF_QUERY = Detection(steps=4, least=0.4, cell=7, twins=True)
+_OF_QUERY = Detection(steps=4, least=0.4, cell=6, twins=True)
 _OF_SOURCE = Detection(steps=1, least=0.3, cell=6)
 """A source is described only at whole octaves. The queries' finer steps supply the other scales."""
 _DENSE_PIXELS = 16e6
@@ -25,9 +25,10 @@ _REACH = 60
 """How far apart two matches may lie and still vote together, in pixels of their level."""
 _VOTE = 0.1
 """What a match weighs even if the next is as near."""
+_LEAST_SUPPORT = 1.1
 CERTAIN = 3.0
 """A group with this much support is checked however many others are."""
-_KEYPOINTS_PER_CHECK, _LEAST_CHECKS = 200, 12
+_KEYPOINTS_PER_CHECK, _LEAST_CHECKS = 300, 10
 """Of the other groups, a source has its best checked, in proportion to its size."""
 
 
@@ -107,7 +108,7 @@ class Matcher:
         votes = _Votes(groups, own[0], theirs[0], theirs[1], matrices, weights[order])
         support = np.zeros(len(order))
         _gather(votes, np.zeros(len(order), bool), support)
-        seeds = np.flatnonzero(support)
+        seeds = np.flatnonzero(support >= _LEAST_SUPPORT)
         count = (support >= CERTAIN).sum() + _LEAST_CHECKS + len(source) // _KEYPOINTS_PER_CHECK
         return [
             Candidate(

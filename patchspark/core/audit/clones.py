@@ -17,7 +17,9 @@ def clones_of(view: View, keypoints: Keypoints, options: AuditOptions) -> list[R
     candidates = Matcher([keypoints]).candidates(own, options.k, apart=_APART)
     clones: list[Region] = []
     for region in distinct(regions_of(candidates, view, view.photo, OWN_IMAGE, options.min_score)):
-        if not any(
+        # Windows, waves and leaves repeat by nature, so a clone needs more evidence.
+        region = region._replace(score=region.score / (3 - 2 * region.score))
+        if region.score >= options.min_score and not any(
             overlap(region.outline, other.source_outline) >= SAME_REGION
             and overlap(region.source_outline, other.outline) >= SAME_REGION
             for other in clones

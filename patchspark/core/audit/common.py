@@ -83,7 +83,8 @@ def seams(patch: Patch) -> tuple[float, float, float, float, float]:
     """
     overlay, box = patch
     samples = overlay.sample(widened(box, _RIM * overlay.step_in(box, SIDE)), SIDE)
-    assert samples
+    if not samples:
+        return 0, 0, 0, 0, 0
     pair = np.stack([samples.first, samples.second])
     before = np.rint((box[0] - samples.box[0]) / samples.steps).astype(int)
     after = np.rint((samples.box[1] - box[1]) / samples.steps).astype(int)

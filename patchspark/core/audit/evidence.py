@@ -23,7 +23,7 @@ def needed_evidence(chroma: np.ndarray, source_chroma: np.ndarray) -> float:
     gain = np.clip(np.vdot(chroma, source_chroma) / (np.square(source_chroma).sum() + 1), 0.5, 1.7)
     mismatch = np.sqrt(np.square(chroma - gain * source_chroma).mean())
     colourfulness = np.sqrt(np.square(chroma).mean())
-    needed = np.interp(mismatch, (1.5, 4.5), (11, 36)), np.interp(colourfulness, (0, 4), (24, 11))
+    needed = np.interp(mismatch, (1.5, 4.5), (8, 27)), np.interp(colourfulness, (0, 4), (18, 8))
     return float(max(needed))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from patchspark.core.audit.candidates import Candidate
+from patchspark.core.audit.candidates import CERTAIN, Candidate
 from patchspark.core.audit.evidence import evidence
 from patchspark.core.keypoints.agreement import Comparison, compared
 from patchspark.core.keypoints.geometry import apply, bounds, corners, pose
@@ -50,6 +50,8 @@ def seeded(candidate: Candidate, query: Octaves, source: Octaves) -> Patch | Non
     if not (overlay := start.aligned(box, 2 * _SEED_RADIUS, 3, RIGID)):
         return None
     seed = Patch(overlay, box)
+    if candidate.support >= CERTAIN:
+        return seed
     return (
         seed if seed.evidence(2 * _SEED_RADIUS + 1) * candidate.support > _LEAST_AT_SEED else None
     )
@@ -68,9 +70,11 @@ def grown(seed: Patch) -> Patch | None:
     if overlay.step_in(box, _ALIGNING_SIDE) > 1.5 * overlay.step_in(box, _GROWING_SIDE):
         overlay = overlay.aligned(box, _GROWING_SIDE, 1, FIRM) or overlay
     # Slopes keep a box out of surroundings of a like shade, but stop it short of the seam.
-    margin = _SEAM * overlay.step_in(box, _GROWING_SIDE)
-    sharp, _ = _best_box(Patch(overlay, box), margin, slope_noise=np.inf)
-    return Patch(overlay, bounds(np.concatenate([box, sharp])))
+    box, margin = np.rint(box), round(_SEAM * overlay.step_in(box, _GROWING_SIDE))
+    (inner, worth), (sharp, sharp_worth) = (
+        _best_box(Patch(overlay, box), margin, noise) for noise in (_SLOPE_NOISE, np.inf)
+    )
+    return Patch(overlay, bounds(np.concatenate([inner, sharp])) if worth and sharp_worth else box)
 
 
 def spread(patch: Patch, *, whatever_differs: bool) -> Overlay | None:
@@ -100,7 +104,7 @@ def _grown(patch: Patch) -> Patch | None:
         moved = overlay.aligned(box, _ALIGNING_SIDE, 1, RIGID if small else FIRM)
         found = Patch(moved, box).evidence(_ALIGNING_SIDE) if moved else 0.0
         # A real copy gains evidence as it grows, and most candidates are not real.
-        if not moved or found <= rounds + 1:
+        if not moved or found <= rounds:
             return best if most > _WORTH_KEEPING else None
         patch = Patch(moved, clipped(box, moved.overlap))
         if found > most:

@@ -8,12 +8,13 @@ from PIL import Image
 from patchspark.core.keypoints.geometry import apply
 from patchspark.core.keypoints.overlay import Box
 from patchspark.core.keypoints.sampling import Octaves, octaves_of
-from patchspark.imaging.decode import Picture, to_float
+from patchspark.imaging.decode import LUMA_WEIGHTS, Picture, to_float
 from patchspark.imaging.encode import to_uint8
 
 _COLOUR_STEP = 2
 _CELLS, _POINTS = 4, 6
 """Colours are compared in 4x4 cells, each the mean of 6x6 points."""
+_CHROMA_GAINS = 0.5 / (1 - LUMA_WEIGHTS[::2])
 _PALE = 0.8
 """A shape on transparency whose mean level is above this is laid on black."""
 
@@ -22,16 +23,16 @@ _PALE = 0.8
 class Photo:
     luma: Octaves
     colours: np.ndarray
-    """Cb and Cr, reduced."""
+    """RGB, reduced."""
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Photo":
         image = Image.fromarray(to_uint8(pixels))
-        colours = np.asarray(image.reduce(_COLOUR_STEP).convert("YCbCr"))[..., 1:].copy()
+        colours = np.asarray(image.reduce(_COLOUR_STEP))
         return cls(octaves_of(np.asarray(image.convert("L"))), colours)
 
     def chroma(self, frame: np.ndarray, box: Box) -> np.ndarray:
-        """Cb and Cr in a few cells of a box, away from its uncertain rim.
+        """Cr and Cb in a few cells of a box, away from its uncertain rim.
 
         `frame` takes the box's pixels to this image's.
         """
@@ -40,7 +41,8 @@ class Photo:
         places = apply(frame, box[0] + points * (box[1] - box[0])) // _COLOUR_STEP
         places = places.astype(int).clip(0, np.array(self.colours.shape[:2]) - 1)
         values = self.colours[places[..., 0], places[..., 1]]
-        return values.reshape(_CELLS, _POINTS, _CELLS, _POINTS, 2).mean(axis=(1, 3)) - 128
+        cells = values.reshape(_CELLS, _POINTS, _CELLS, _POINTS, 3).mean(axis=(1, 3))
+        return (cells[..., ::2] - (cells @ LUMA_WEIGHTS)[..., None]) * _CHROMA_GAINS
 
 
 def visible(picture: Picture) -> np.ndarray:

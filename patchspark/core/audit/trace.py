@@ -24,10 +24,10 @@ from patchspark.options.audit import AuditOptions
 from patchspark.progress import Advance, track
 from patchspark.scan.runner import Runner
 
-_BLOCK_PIXELS = 300_000_000
+_BLOCK_PIXELS = 250_000_000
 """A block of queries ends at this many pixels. Each worker process holds one."""
 _PARTS_PER_WORKER = 4
-_LEAST_SIDE, _LEAST_KEYPOINTS, _LEAST_EVIDENCE = 20, 3, 24.0
+_LEAST_SIDE, _LEAST_KEYPOINTS, _LEAST_EVIDENCE = 20, 3, 18.0
 """A query with less would not be found even as an exact copy."""
 
 Block = list[tuple[Query, list[View]]]
