@@ -128,7 +128,7 @@ def test_codes_that_are_far_too_short_are_widened_at_once(monkeypatch):
     monkeypatch.setattr(exact, "spectral_cost", spectral.spectral_cost)
     case = Case([noise(1, 200, 200)], noise(2), SearchOptions(patch_size=8, k=2), count=30)
     searcher = exact.ExactSearcher(case.queries.vectors, case.options)
-    searcher._widths, searcher._credit = Widths(8, 3, 32, 8), np.inf
+    searcher._widths, searcher._credit = Widths(8, 3, 32, 8), 4
     found = case.search(searcher=searcher)
     case.check_exact(found.matches)
     assert found.tally.distances < 0.2 * found.tally.patches * 30

@@ -30,7 +30,7 @@ _CODE_MEMORY = 48 << 20
 
 # The codes must pay their way. These are in units of what transforms would cost for one strip.
 _MOST_WASTE = 0.4
-"""What may be measured in vain before a strip restarts with longer codes."""
+"""This, and half the credit, may be measured in vain before a strip restarts with longer codes."""
 _FIRST_CREDIT, _MOST_CREDIT = 0.9, 4
 _REFUND = 1 / 32
 """Paid back for each strip that is searched by transforms."""
@@ -100,7 +100,8 @@ class ExactSearcher:
         pending, first, patches = job.left > 0, True, tile.rows * tile.cols
         rival = spectral_cost(tile, np.count_nonzero(pending))
         may_give_up = self._adaptive and not widths.is_complete
-        waste = _MOST_WASTE * rival / widths.distance_cost if may_give_up else np.inf
+        allowed = _MOST_WASTE + max(self._credit, 0) / 2
+        waste = allowed * rival / widths.distance_cost if may_give_up else np.inf
         while pending.any():
             extents = self._basis.lengths + job.matches.thresholds
             radius = self._radius(tile, self._basis.lengths[pending], extents[pending])
