@@ -10,7 +10,7 @@ from patchspark.errors import InputError
 from patchspark.storage.location import Location
 from patchspark.storage.text import printable
 
-_TOKEN = re.compile(r"\*\*|\[!?[^\]]+\]|.", re.DOTALL)
+_TOKEN = re.compile(r"(?<![^/])\*\*/|\*\*|\[!?[^\]]+\]|.", re.DOTALL)
 _LOCAL_PATH = re.compile(r"/|~/|\.\./|file://")
 _SPELLINGS = 20_000
 """How many names of files and folders a misspelt one is compared with."""
@@ -96,6 +96,8 @@ def _expression(glob: str, *, classes: bool) -> str:
 
 
 def _translate(token: str, star: str, classes: bool) -> str:
+    if token == "**/":  # Any number of folders, which may be none.
+        return "(?:.*/)?"
     if classes and len(token) > 2:
         members = re.sub(r"([\\\[^])", r"\\\1", token[1:-1].removeprefix("!"))
         return f"[^{members}]" if token[1] == "!" else f"[{members}]"
