@@ -18,7 +18,7 @@ from patchspark.corpus.runs import runs_within
 from patchspark.corpus.schema import Status
 from patchspark.corpus.sources.archives import ListArchives
 from patchspark.corpus.sources.files import FetchError, read_files
-from patchspark.corpus.sources.items import ITEMS, Item, items_of
+from patchspark.corpus.sources.items import ITEMS, Item, Listing, items_of
 from patchspark.corpus.sources.survey import survey_sources
 from patchspark.errors import NoImagesError
 from patchspark.imaging.decode import validate
@@ -74,7 +74,12 @@ def _list(folder: Location, cache: FolderCache) -> pa.Table:
     unwanted = set(results.to_pylist())
     archives = [archive for archive in survey.archives if archive.name not in unwanted]
     members = cache.members(archives, _list_archives) if archives else no_rows(ITEMS)
-    return pa.concat_tables([loose, members])
+    is_notes = pc.equal(members["name"], "")
+    notes = members["metadata"].filter(is_notes).to_pylist()
+    parts = [Listing(no_rows(ITEMS), takeout=json.loads(each)) for each in notes]
+    return Listing.join(
+        [Listing(loose), Listing(members.filter(pc.invert(is_notes))), *parts]
+    ).items
 
 
 def _our_files(folder: Location, items: pa.Table) -> pa.Array:
@@ -103,8 +108,15 @@ def _is_a_collection(result: Location, run: dict, folder: Location) -> bool:
 
 
 def _list_archives(archives: Sequence[Item]) -> list[pa.Table]:
+    """A nameless row holds an archive's Takeout sidecars, whose photos may be in another."""
+
+    def rows(archive: Item) -> pa.Table:
+        listing = ListArchives(())([archive], advance)
+        notes = Listing.of([Item("", metadata=json.dumps(listing.takeout))], ())
+        return pa.concat_tables([listing.items, notes.items])
+
     with track("Listing", len(archives), "archives") as advance, _pool() as pool:
-        return list(pool.map(lambda each: ListArchives(())([each], advance).items, archives))
+        return list(pool.map(rows, archives))
 
 
 def _facts(items: pa.Table, cache: FolderCache) -> pa.Table:

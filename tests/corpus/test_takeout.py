@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import patchspark
 from tests.corpus.stock import counts, ingest, jpeg, metadata, packed, write
 
 LONG = "Screenshot_20240101-120000_Samsung Internet Beta.jpg"
@@ -34,6 +35,9 @@ def test_takeouts_sidecars_are_the_metadata_of_their_photos(tmp_path, corpus, fo
     assert counts(ingest(write(tmp_path / "in", files), corpus)) == (10, 0, 0, 8)
     expected = {photo: notes(name) for photo, name in SIDECARS.items()}
     assert metadata(corpus) == expected | {"a(2).jpg": {}}
+    for other in ("a.txt", "b.txt"):  # The second time, the archives are known from the cache.
+        folder = write(tmp_path / "in", {other: b"?"})
+        assert patchspark.open(folder).catalog == patchspark.open(corpus).catalog
 
 
 def test_a_sidecar_that_is_no_use_does_not_cost_the_photo(tmp_path, corpus, caplog):
