@@ -9,6 +9,8 @@ _SIGNATURE_BYTES = 8
 _MAX_TEXT_BYTES = 48 * 2**20
 """Of all chunks together, unpacked. Editors leave megabytes of history in a PNG's XMP."""
 _LENGTHS = {b"gAMA": 4, b"cHRM": 32, b"sRGB": 1, b"pHYs": 9, b"acTL": 8, b"fcTL": 26}
+_PILLOWS_KEYWORDS = (b"icc_profile\0", b"interlace\0", b"transparency\0", b"bbox\0")
+"""Pillow files text under its keyword, where these would pass for facts about the image."""
 _CLEAR_COLOUR_LENGTHS = {b"\0": 2, b"\2": 6}
 """Of a tRNS chunk, by the colour type."""
 
@@ -34,7 +36,7 @@ def sound_png(content: bytes) -> tuple[bytes, bytes | None]:
             room -= len(text)
             if is_whole and kind == b"iCCP":
                 profile = text
-            elif is_whole and room > 0:
+            elif is_whole and room > 0 and not (head or text).startswith(_PILLOWS_KEYWORDS):
                 kept.append(_chunk(b"tEXt" if kind == b"zTXt" else kind, head + text))
     return b"".join(kept), profile
 

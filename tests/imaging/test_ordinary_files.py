@@ -63,6 +63,7 @@ def test_a_jpeg_whose_chroma_cannot_be_decoded_is_not_valid(progressive, place, 
         *(chunk(kind + b"\1") for kind in (b"pHYs", b"gAMA", b"cHRM", b"tRNS", b"eXIf", b"acTL")),
         chunk(b"cHRM" + bytes(33)),
         chunk(b"sRGB"),
+        *(chunk(b"tEXt" + word + b"\0no") for word in (b"interlace", b"transparency", b"bbox")),
     ],
 )
 def test_a_damaged_optional_png_chunk_is_passed_over(before, damaged):
