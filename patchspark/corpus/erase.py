@@ -14,10 +14,8 @@ from patchspark.corpus.manifest import Manifest
 from patchspark.corpus.protocol import Effect
 from patchspark.corpus.replace import Replacement, replace_files
 from patchspark.corpus.salvage import IndexRows
-from patchspark.corpus.schema import CATALOG
+from patchspark.corpus.schema import CATALOG, FAILURES_FOLDER
 from patchspark.corpus.snapshot import Snapshot
-
-_FAILURES_FOLDER = "_failures"
 
 
 def unerased(corpus: Snapshot) -> pa.Table:
@@ -77,7 +75,7 @@ def _is_removed(corpus: Snapshot, rows: pa.Table, name: str) -> np.ndarray:
 
 def _delete_failure_lists(corpus: Snapshot, names: set[str]) -> None:
     """Those from a time when one of the names could not be read."""
-    for file in (corpus.location / _FAILURES_FOLDER).children():
+    for file in (corpus.location / FAILURES_FOLDER).children():
         lines = csv.reader(io.StringIO(file.read_bytes().decode(errors="replace")))
         if any(names.intersection(line) for line in lines):
             file.remove()

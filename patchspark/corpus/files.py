@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from patchspark.storage.writers import has_exited, this_host
 
 MARKER_SUFFIX = ".writing"
+ABANDONED_SECONDS = 24 * 3600
+"""The age at which a file that was never committed is taken to have lost its writer."""
 _NAME = re.compile(r"part-(\d+)-([0-9a-f]{6})-(\d+)-[0-9a-f]{12}\.parquet")
 
 

@@ -5,6 +5,7 @@ import enum
 import pyarrow as pa
 
 FORMAT = 2
+FAILURES_FOLDER = "_failures"
 
 DATA = pa.schema(
     [

@@ -14,12 +14,10 @@ import pyarrow.compute as pc
 
 from patchspark.corpus.actions import LOST_TAG
 from patchspark.corpus.describe import describe_files
-from patchspark.corpus.files import MARKER_SUFFIX, Author, marker_of
+from patchspark.corpus.files import ABANDONED_SECONDS, MARKER_SUFFIX, Author, marker_of
 from patchspark.corpus.snapshot import Snapshot
 from patchspark.errors import DamagedCorpusError
 from patchspark.storage.location import Location
-
-_ABANDONED_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Stray:
     def _is_old(self) -> bool:
         with suppress(FileNotFoundError):
             modified = self.file.filesystem.modified(self.file.path)
-            return time.time() - modified.timestamp() > _ABANDONED_SECONDS
+            return time.time() - modified.timestamp() > ABANDONED_SECONDS
         return False
 
 

@@ -18,6 +18,7 @@ from patchspark.corpus.ingestion.rounds import Rounds
 from patchspark.corpus.ingestion.schedule import Schedule
 from patchspark.corpus.ingestion.tally import COUNTS, IngestTally
 from patchspark.corpus.ingestion.url_names import under_stored_names
+from patchspark.corpus.schema import FAILURES_FOLDER
 from patchspark.corpus.snapshot import Snapshot
 from patchspark.corpus.sources.archives import ListArchives
 from patchspark.corpus.sources.in_memory import sort_sources
@@ -36,8 +37,6 @@ from patchspark.storage.location import Location, PathLike
 from patchspark.storage.tables import csv_bytes
 
 logger = logging.getLogger(__name__)
-
-_FAILURES_FOLDER = "_failures"
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def _summary(corpus: Snapshot, tally: IngestTally, seconds: float) -> dict[str, 
     failures = None
     if tally.failures:
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:6]}.csv"
-        failures = corpus.location / _FAILURES_FOLDER / name
+        failures = corpus.location / FAILURES_FOLDER / name
         rows = [{"source": source, "reason": reason} for source, reason in tally.failures]
         failures.write_bytes(csv_bytes(rows))
     return {

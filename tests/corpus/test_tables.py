@@ -113,6 +113,24 @@ def test_pandas_cells_may_be_images_or_of_mixed_types(corpus):
     assert metadata(corpus) == {"a": {"key": "a", "note": "1"}, "b": {"key": "b", "note": "two"}}
 
 
+def test_columns_that_parquet_cannot_hold_are_metadata_too(corpus):
+    cells = {"image": [jpeg(0)], "exif": [{}], "age": pd.cut([3], [0, 5]), "key": ["a"]}
+    assert counts(ingest(pd.DataFrame(cells), corpus)) == (1, 0, 0, 0)
+    assert metadata(corpus) == {"a": {"exif": {}, "age": {"left": 0, "right": 5}, "key": "a"}}
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_date_that_python_cannot_hold_costs_no_image(tmp_path, corpus, as_file):
+    table = pa.table({"image": PAIRS[:2], "taken": pa.array([0, -719_500], pa.date32())})
+    ingest(write(tmp_path / "in", {"0.parquet": parquet(table)}) if as_file else table, corpus)
+    assert metadata(corpus) == {"0.jpg": {"taken": "1970-01-01"}, "1.jpg": {"taken": "0000-01-29"}}
+
+
+def test_a_bytearray_is_an_image_file(corpus):
+    ingest([bytearray(jpeg(0))], corpus)
+    assert list(contents(corpus).values()) == [jpeg(0)]
+
+
 def test_a_frame_may_list_urls(corpus, site):
     frame = pd.DataFrame({"url": [site.add("/a.jpg", jpeg(0))], "caption": ["a cat"]})
     ingest(frame, corpus, allow_private_urls=True)

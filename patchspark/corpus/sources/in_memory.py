@@ -44,6 +44,8 @@ def sort_sources(sources: object) -> tuple[list[Location], list[Frame]]:
 def _flattened(source: Any) -> Iterator[Any]:
     if isinstance(source, str | os.PathLike | Location):
         yield Location.of(source)
+    elif isinstance(source, bytearray | memoryview):  # As Spark gives a binary cell.
+        yield bytes(source)
     elif isinstance(source, np.ndarray) and source.dtype.kind not in "OU":
         yield from source if source.ndim == 4 else [source]
     elif isinstance(source, Image.Image | bytes) or _is_frame(source):

@@ -3,7 +3,10 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+import pyarrow as pa
 
 from patchspark.corpus.sources.secrets import without_secrets
 
@@ -15,6 +18,22 @@ def metadata_json(fields: Mapping[str, Any]) -> str:
     plain = _plain(fields, _MAX_DEPTH)
     kept = {name: value for name, value in plain.items() if value not in (None, "")}
     return json.dumps(kept, ensure_ascii=False).encode(errors="replace").decode() if kept else "{}"
+
+
+def fields_of(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """Each row. A cell that Python cannot hold, such as a date in the year 0, costs no image."""
+    with suppress(OverflowError, ValueError):
+        return list(batch.to_pylist())
+    rows = zip(*(map(_value, column) for column in batch.columns), strict=True)
+    return [dict(zip(batch.column_names, row, strict=True)) for row in rows]
+
+
+def _value(cell: pa.Scalar) -> Any:
+    with suppress(OverflowError, ValueError):
+        return cell.as_py()
+    with suppress(ValueError, pa.ArrowException):
+        return cell.cast(pa.string()).as_py()
+    return None
 
 
 def _plain(value: Any, depth: int) -> Any:

@@ -18,16 +18,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from patchspark.corpus.files import ABANDONED_SECONDS
 from patchspark.corpus.runs import runs_within
 from patchspark.corpus.sources.items import Item
-from patchspark.corpus.sources.metadata import metadata_json
-from patchspark.corpus.sources.tables import JSON_COLUMN, PAIR, SAMPLE_ROWS
+from patchspark.corpus.sources.metadata import fields_of, metadata_json
+from patchspark.corpus.sources.tables import JSON_COLUMN, PAIR, SAMPLE_ROWS, metadata_columns
 from patchspark.imaging.recognise import HEAD_BYTES
 from patchspark.storage.location import Location
 
 STAGING_FOLDER = "_staging"
 _GROUP_BYTES = 2**22
-_ABANDONED_SECONDS = 24 * 3600
 
 _Part = tuple[str, int, str]
 """A staged file's name, size and digest."""
@@ -47,10 +47,17 @@ class LocalFrame:
         return self.table[column]
 
     def records(self) -> Iterator[dict[str, Any]]:
-        return chain.from_iterable(batch.to_pylist() for batch in self.table.to_batches(1024))
+        return chain.from_iterable(map(fields_of, self.table.to_batches(1024)))
 
     def write(self, folder: Location, column: str) -> list[_Part]:
-        return list(_write(folder, self.table.to_batches()))
+        """The other columns go as JSON, since Parquet cannot hold every type that Arrow has."""
+        others = metadata_columns(self.schema)
+
+        def packed(batch: pa.RecordBatch) -> pa.RecordBatch:
+            notes = pa.array(map(metadata_json, fields_of(batch.select(others))), pa.large_string())
+            return batch.select([column]).append_column(JSON_COLUMN, notes)
+
+        return list(_write(folder, map(packed, self.table.to_batches(4096))))
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ def staged(frame: Frame, column: str, corpus: Location) -> Iterator[list[Item]]:
     """The frame as files, for the block. Equal frames give equal names."""
     for earlier in (corpus / STAGING_FOLDER).children():
         started = earlier.name.partition("-")[0]
-        if started.isdigit() and int(started) < time.time() - _ABANDONED_SECONDS:
+        if started.isdigit() and int(started) < time.time() - ABANDONED_SECONDS:
             earlier.remove()
     folder = corpus / STAGING_FOLDER / f"{time.time():.0f}-{uuid.uuid4().hex}"
     try:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from patchspark.corpus.sources.items import Item
-from patchspark.corpus.sources.metadata import metadata_json
+from patchspark.corpus.sources.metadata import fields_of, metadata_json
 from patchspark.corpus.sources.secrets import without_secrets
 from patchspark.errors import InputError
 from patchspark.imaging.recognise import IMAGE_EXTENSIONS, format_of
@@ -19,7 +19,7 @@ SAMPLE_ROWS = 64
 """How many values of a binary column are looked at, to see whether it holds images."""
 PAIR = pa.struct([("bytes", pa.large_binary()), ("path", pa.string())])
 JSON_COLUMN = "__patchspark_metadata__"
-"""Holds all the other fields of a row that was staged from Spark."""
+"""Holds all the other fields of a row that was staged."""
 
 _USUAL_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp")
 _NAME_COLUMNS = ("file_name", "filename", "path", "key", "__key__")
@@ -60,6 +60,10 @@ def binary_columns(schema: pa.Schema) -> list[str]:
     return [field.name for field in schema if _is_binary(field.type) or _is_pair(field.type)]
 
 
+def metadata_columns(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if not _holds_binary(field.type)]
+
+
 class Table:
     """A row's key is its row group and its place there."""
 
@@ -83,7 +87,7 @@ class Table:
         count = self._file.metadata.num_rows
         if count > 100_000 + outer.size * _MAX_ROWS_A_BYTE:
             raise InputError(f"{count:,} rows in {outer.size:,} bytes cannot be images")
-        others = [field.name for field in self.schema if not _holds_binary(field.type)]
+        others = metadata_columns(self.schema)
         kind = self.schema.field(column).type
         if _is_pair(kind) and kind.get_field_index("path") >= 0:
             others.append(f"{column}.path")
@@ -129,7 +133,7 @@ class Table:
             yield from ({} for _ in range(self._file.metadata.row_group(group).num_rows))
             return
         for batch in self._file.iter_batches(_LISTING_ROWS, [group], columns, use_threads=False):
-            yield from batch.to_pylist()
+            yield from fields_of(batch)
 
     def _row_bytes(self, group: int) -> int:
         about = self._file.metadata.row_group(group)

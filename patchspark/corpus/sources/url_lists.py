@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from patchspark.corpus.sources.delimited import SAMPLE_ROWS, Record, delimited_records, lines_of
 from patchspark.corpus.sources.items import LICENCE_FIELDS, Item
-from patchspark.corpus.sources.metadata import metadata_json
+from patchspark.corpus.sources.metadata import fields_of, metadata_json
 from patchspark.corpus.sources.secrets import without_login, without_secrets
 from patchspark.corpus.sources.tables import is_table
 from patchspark.corpus.sources.urls import is_url, path_of
@@ -106,7 +106,7 @@ def _parquet_records(file: Location) -> Iterator[Record]:
     try:
         with file.open() as stream:
             batches = pq.ParquetFile(stream).iter_batches(1024, use_threads=False)
-            rows = (row for batch in batches for row in batch.to_pylist())
+            rows = (row for batch in batches for row in fields_of(batch))
             yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{file} is not a readable Parquet file: {error}") from None
