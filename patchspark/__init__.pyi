@@ -231,7 +231,26 @@ class _AspectEvaluation(TypedDict, total=False):
 
 class _EvaluateAspectKeywords(_AspectEvaluation, _Subset, _EngineOptions): ...
 class _ExportKeywords(_Subset, _EngineOptions): ...
-class _FetchPatchesKeywords(_SearchOptions2, _EngineOptions): ...
+
+class _SearchOptions4(TypedDict, total=False):
+    k: int
+    feature: str | Callable[[Any], Any]
+    metric: str
+    sigma: float
+    per_source: int | None
+    include_self: bool
+    method: str
+    eps: float
+    deadline: float | None
+    budget: int | None
+    hashes: int
+    tables: int | None
+    widths: Sequence[float] | None
+    seed: int
+    device: str
+    image_timeout: float
+
+class _FetchPatchesKeywords(_SearchOptions4, _EngineOptions): ...
 class _InfoKeywords(_Subset, _EngineOptions): ...
 class _IngestKeywords(_IngestOptions, _EngineOptions): ...
 class _ReconstructKeywords(_SearchOptions2, _Subset3, _EngineOptions): ...
@@ -441,6 +460,8 @@ def fetch_patches(
     matches: pa.Table,
     *,
     corpus: PathLike,
+    patch_size: int | None = ...,
+    max_side: int | None = ...,
     options: SearchOptions | None = ...,
     engine: EngineLike = ...,
     **keywords: Unpack[_FetchPatchesKeywords],
@@ -694,6 +715,8 @@ class Corpus(_Corpus):
         self,
         matches: pa.Table,
         *,
+        patch_size: int | None = ...,
+        max_side: int | None = ...,
         options: SearchOptions | None = ...,
         engine: EngineLike = ...,
         **keywords: Unpack[_FetchPatchesKeywords],

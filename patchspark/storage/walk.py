@@ -36,7 +36,7 @@ def walk(
     The folders in `skip` are not entered. One that cannot be listed is passed to `on_error`,
     if that is given.
     """
-    entered = {skipped.real() for skipped in skip}
+    root, entered = folder.real(), {skipped.real() for skipped in skip}
 
     def visit(current: Location, prefix: str) -> Iterator[FoundFile]:
         if (real := current.real()) in entered:
@@ -51,12 +51,18 @@ def walk(
             return
         for name, is_folder, state in entries:
             child = current / name
-            if is_folder:
-                yield from visit(child, f"{prefix}{name}/")
-            else:
+            if not is_folder:
                 yield FoundFile(child, prefix + name, *(state or _local_state(child.path)))
+            elif not _is_link_into(child, root):
+                yield from visit(child, f"{prefix}{name}/")
 
     return visit(folder, "") if folder.is_folder() else iter(())
+
+
+def _is_link_into(child: Location, root: Location) -> bool:
+    """The walk reaches such a folder anyway, and must give it its own name, which patterns use."""
+    is_link = child.is_local and os.path.islink(child.path)
+    return is_link and child.real().path.startswith(f"{root.path}/")
 
 
 def _entries(folder: Location) -> list[tuple[str, bool, tuple[int, str] | None]]:

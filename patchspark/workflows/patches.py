@@ -80,6 +80,8 @@ def fetch_patches(
     matches: pa.Table,
     *,
     corpus: PathLike,
+    patch_size: int | None = None,
+    max_side: int | None = None,
     options: SearchOptions | None = None,
     engine: EngineLike = None,
 ) -> np.ndarray:
@@ -95,11 +97,13 @@ def fetch_patches(
     matches = matches if isinstance(matches, pa.Table) else pa.table(matches)
     if carried := settings_of(matches):
         size = carried["patch_size"]
-        if options and options.patch_size not in (size, SearchOptions.patch_size):
+        if patch_size not in (None, size):
             raise InputError(f"these matches are of {size}x{size} patches: drop --patch-size")
         options = SearchOptions(patch_size=size, max_side=carried["max_side"])
-    elif options is None:
-        raise InputError("this table has lost its settings: give the --patch-size of its search")
+    elif patch_size or max_side or not options:
+        if not patch_size:
+            raise InputError("this table has lost its settings: give its search's --patch-size")
+        options = SearchOptions(patch_size=patch_size, max_side=max_side)
     space = Space(select(corpus, Subset()), options)
     with start_runner(engine, space.selection.corpus) as runner:
         return matched_pixels(runner, space, matches)

@@ -146,8 +146,9 @@ def test_a_table_of_matches_carries_its_settings(photos):
     for table in (result.matches, pq.read_table("out/matches.parquet")):
         assert np.array_equal(photos.fetch_patches(table[2:]), result.patches()[2:])
     bare = result.matches.replace_schema_metadata()
-    with pytest.raises(InputError, match="lost its settings"):
-        photos.fetch_patches(bare)
+    for too_little in ({}, {"max_side": 30}):
+        with pytest.raises(InputError, match="lost its settings"):
+            photos.fetch_patches(bare, **too_little)
     assert np.array_equal(photos.fetch_patches(bare, patch_size=12, max_side=30), result.patches())
 
 

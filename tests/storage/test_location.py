@@ -74,3 +74,9 @@ def test_hdfs_failures_are_one_line(hdfs):
         service = f"hdfs://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(OSError, match=f"^{service}/a: .*refused.*$"):
             Location.of(f"{service}/a").is_folder()
+
+
+def test_a_link_does_not_hide_the_name_of_the_folder_that_it_leads_to(tmp_path):
+    Location.of(tmp_path / "Private/trip/a.jpg").write_bytes(b"")
+    (tmp_path / "Album").symlink_to("Private/trip")
+    assert [file.relative for file in walk(Location.of(tmp_path))] == ["Private/trip/a.jpg"]

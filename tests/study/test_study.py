@@ -7,9 +7,10 @@ from PIL import Image
 
 import patchspark
 from patchspark import SearchOptions, StudyOptions, Subset
+from patchspark.core.search import queries
 from patchspark.core.search.fold import SearchFold
 from patchspark.core.study.tiers import Rebuilder
-from patchspark.scan import checkpoint, queries
+from patchspark.scan import checkpoint
 from tests.pictures import photo, save
 
 IMAGES = 14
