@@ -133,7 +133,7 @@ def test_a_deadline_keeps_what_was_found_and_gives_every_query_a_share(method, m
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
-        ({"method": "lsh", "eps": 0.1}, "lsh does not support --eps"),
+        ({"method": "lsh", "eps": 0.1}, "lsh does not support `eps`"),
         ({"method": "kdtree", "device": "cuda"}, "cuda supports only"),
         ({"method": "lsh", "widths": (1, 2)}, "one width"),
         ({"method": "adaptive-lsh", "widths": (1, 2), "tables": 3}, "one width for each table"),
