@@ -7,9 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from patchspark.imaging.header import explaining_failure, open_image, readable_format
+from patchspark.imaging.jxl import read_jxl
 
 _MARKER = re.compile(rb"\xff+([^\x00\xff\xd0-\xd7])")
 _MARKER_AFTER_SCAN = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
+_TURNED_WHEN_READ = ("TIFF", "HEIF", "AVIF", "JXL")
 _SCAN, _END, _COMMENT, _APPLICATION = 0xDA, 0xD9, 0xFE, range(0xE0, 0xF0)
 
 
@@ -22,11 +24,19 @@ def picture_id(content: bytes) -> str:
         format = readable_format(content)
         if format == "JPEG":
             return hashlib.sha256(b"".join(_coded_parts(content))).hexdigest()
-        image = open_image(content, format)
-        samples = np.asarray(image.convert("RGBA") if image.mode in ("P", "PA") else image)
-    # Some decoders apply the orientation themselves, so every turn must give the same digest.
+        samples = _samples(content, format)
+    if format not in _TURNED_WHEN_READ:
+        return hashlib.sha256(samples.tobytes()).hexdigest()
+    # These decoders apply the orientation themselves, so every turn must give the same digest.
     turns = [np.rot90(side, count) for side in (samples, samples[::-1]) for count in range(4)]
     return min(hashlib.sha256(turn.tobytes()).hexdigest() for turn in turns)
+
+
+def _samples(content: bytes, format: str) -> np.ndarray:
+    if format == "JXL":
+        return read_jxl(content)[0]
+    image = open_image(content, format)
+    return np.asarray(image.convert("RGBA") if image.mode in ("P", "PA") else image)
 
 
 def _coded_parts(content: bytes) -> Iterator[bytes]:

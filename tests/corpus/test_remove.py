@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from imagecodecs import jpegxl_encode
 from PIL import Image
 
 import patchspark
@@ -132,6 +133,21 @@ def test_a_removed_photo_does_not_return_under_other_tags(tmp_path, corpus, form
     assert (summary["added"], summary["removed"]) == (1, 1)
     assert [row["content"] for row in rows(corpus)] == [files["b"]]
     assert ingest(tmp_path / "in", corpus, readd_removed=True).summary["added"] == 1
+
+
+def test_a_removed_jpeg_xl_stays_out_in_another_container(tmp_path, corpus):
+    bare, boxed = (jpegxl_encode(photo(0), usecontainer=flag) for flag in (False, True))
+    ingest(write(tmp_path / "in", {"a": bare}), corpus)
+    remove(corpus, source="a")
+    summary = ingest(write(tmp_path / "in", {"a": boxed, "b": jpeg(1)}), corpus).summary
+    assert bare != boxed
+    assert (summary["added"], summary["removed"]) == (1, 1)
+
+
+def test_the_mirror_image_of_a_removed_picture_is_another(corpus):
+    ingest(photo(0), corpus)
+    remove(corpus, source="*")
+    assert ingest(photo(0)[:, ::-1], corpus).summary["added"] == 1
 
 
 def test_a_purge_erases_names_and_metadata_and_still_keeps_the_photo_out(tmp_path, corpus):
