@@ -81,7 +81,7 @@ def strays_to_report(corpus: Snapshot) -> list[Stray]:
 def _clear(stray: Stray, erase_removed: bool) -> None:
     if stray.is_torn():
         stray.delete()
-    if stray.rows is None:
+    if stray.rows is None or not stray.fits_the_table():
         return
     stray.marker.remove()
     needed = _unproven(stray)

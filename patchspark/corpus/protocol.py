@@ -32,7 +32,7 @@ class Effect(enum.Flag):
 
 def check_readable(corpus: Location, state: LogState) -> None:
     try:
-        types = {column["name"]: column["type"] for column in _columns(state)}
+        types = {column["name"]: column["type"] for column in columns_of(state)}
         obstacle = next(_obstacles_to_reading(state), None)
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(corpus / LOG_FOLDER) from error
@@ -50,7 +50,7 @@ def check_writable(corpus: Location, state: LogState, effect: Effect) -> None:
         )
 
 
-def _columns(state: LogState) -> list[dict]:
+def columns_of(state: LogState) -> list[dict]:
     return json.loads(state.metadata["schemaString"])["fields"]
 
 
@@ -82,7 +82,7 @@ def _obstacles_to_writing(state: LogState, effect: Effect) -> Iterator[str]:
         for name, condition in state.properties.items():
             if name.startswith("delta.constraints."):
                 yield f"the constraint {name.removeprefix('delta.constraints.')} ({condition})"
-        for column in _columns(state):
+        for column in columns_of(state):
             for rule in set(_COLUMN_RULES).intersection(column.get("metadata") or ()):
                 yield f"{rule} on the column {column['name']}"
             if not column["nullable"] and column["name"] not in DELTA_TYPES:

@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from patchspark.corpus.actions import LOST_TAG
 from patchspark.corpus.describe import describe_files
 from patchspark.corpus.files import ABANDONED_SECONDS, MARKER_SUFFIX, Author, marker_of
+from patchspark.corpus.protocol import columns_of
+from patchspark.corpus.reader import open_data_file
 from patchspark.corpus.snapshot import Snapshot
 from patchspark.errors import DamagedCorpusError
 from patchspark.storage.location import Location
@@ -67,6 +69,15 @@ class Stray:
     def is_torn(self) -> bool:
         """Whether its writer never finished it, so that no commit can ever have named it."""
         return self.rows is None and self.marker.exists()
+
+    def fits_the_table(self) -> bool:
+        """Whether a readable file can have been one of the table's, rather than a user's own."""
+        if self.author or self.name in self.corpus.state.dropped:
+            return True
+        names: set[str] = set()
+        with suppress(DamagedCorpusError), open_data_file(self.file) as parquet:
+            names = set(parquet.schema_arrow.names)
+        return "content" in names and names <= {c["name"] for c in columns_of(self.corpus.state)}
 
     def kept_rows(self) -> pa.Table:
         """Those of a readable file that were not removed."""

@@ -1,8 +1,10 @@
 """No data file goes on a guess, and `repair` mends all that holds no image."""
 
+import os
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import patchspark
@@ -156,3 +158,14 @@ def test_a_sound_corpus_is_left_as_it_is(stocked, cli):
     assert "Nothing needed repair" in cli("repair", "--corpus", stocked).out
     assert on_disk(stocked) == before
     assert "plain folder" in cli("repair", "--corpus", stocked.parent / "first").refusal
+
+
+@pytest.mark.parametrize("without", [[], ["content"]])
+def test_a_users_own_table_in_the_folder_stays(stocked, without):
+    labels = pq.read_table(file_holding(stocked, 0)).drop_columns(without)
+    file = stocked / "labels.parquet"
+    pq.write_table(labels.append_column("label", [["cat"] * len(labels)]), file)
+    os.utime(file, (0, 0))
+    compact(stocked)
+    remove(stocked, source="7.jpg")
+    assert file.exists()
