@@ -73,6 +73,7 @@ def check_report(browser, cli, output, *words):
     assert (page["brand"], page["pictures"] > 0) == ("patchspark", True)
     assert [page[fault] for fault in ("broken", "fetched", "injected", "overflow")] == [0, 0, 0, 0]
     assert browser.get_log("browser") == []
+    assert str(output.parents[1]) not in report.read_text(), "a report names no absolute path"
     assert report.stat().st_size < 30e6
     return summary, page["text"]
 
@@ -91,6 +92,17 @@ def check_report(browser, cli, output, *words):
 )
 def test_a_querys_name_stays_text(browser, cli, folder, tmp_path, verb, options):
     words = [verb, folder / "queries", "--corpus", folder / "corpus", *options.split()]
+    assert AWKWARD in check_report(browser, cli, tmp_path / "out", *words)[1]
+
+
+def test_dedup(browser, cli, folder, tmp_path):
+    words = ["dedup", "--corpus", folder / "corpus", "--against", folder / "photos"]
+    assert AWKWARD in check_report(browser, cli, tmp_path / "out", *words)[1]
+
+
+def test_aspect_restore(browser, cli, folder, tmp_path):
+    pytest.importorskip("torch")
+    words = ["aspect", "restore", folder / "queries"]
     assert AWKWARD in check_report(browser, cli, tmp_path / "out", *words)[1]
 
 

@@ -83,7 +83,7 @@ class Pacer:
         if recent := self.laps[-2:]:
             work = sum(lap.work for lap in recent)
             each_second = workers * work / max(sum(lap.core_seconds for lap in recent), 1e-9)
-            elapsed, most = time.monotonic() - self._started, _MOST_GROWTH * work
+            elapsed, most = time.monotonic() - self._started, float(_MOST_GROWTH * work)
             part = min(max(_USUAL_PART_SECONDS, elapsed / 20), _LONGEST_PART_SECONDS)
         elif self._guess:
             each_second, part, most = workers / self._guess, _USUAL_PART_SECONDS / 2, left

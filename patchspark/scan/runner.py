@@ -59,7 +59,7 @@ class Runner:
         self.skipped: dict[str, str] = {}
         """The source of each image that could not be decoded, by its id."""
         self._unread: set[str] = set()
-        self._checkpoints = Checkpoints(output and output.checkpoints({"scans": True}))
+        self._checkpoints = Checkpoints(output.checkpoints({"scans": True}) if output else None)
         self._job: _Job | None = None
         self._has_forecast = False
 
