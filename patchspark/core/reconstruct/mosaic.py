@@ -55,7 +55,9 @@ class Mosaic:
             bands = bands * (self._contrast(own) / self._contrast(bands))
         # Rows above the last patch of the call before are finished.
         first = int(self._open[0].max(initial=0))
-        rows, cols, bands = map(np.concatenate, zip(self._open, (rows, cols, bands), strict=True))
+        open_rows, open_cols, open_bands = self._open
+        rows, cols = np.append(open_rows, rows), np.append(open_cols, cols)
+        bands = np.concatenate([open_bands, bands])
         top, bottom, width = int(rows[0]), int(rows[-1]) + self._size, self.original.shape[1]
         canvas = Canvas((bottom - top, width, 3), self._size)
         canvas.add(bands, rows - top, cols)

@@ -98,7 +98,7 @@ class ExactSearcher:
         Faint queries that would meet many faint patches wait for another pass, at a finer scale.
         """
         pending, first, patches = job.left > 0, True, tile.rows * tile.cols
-        rival = spectral_cost(tile, np.count_nonzero(pending))
+        rival = spectral_cost(tile, int(pending.sum()))
         may_give_up = self._adaptive and not widths.is_complete
         allowed = _MOST_WASTE + max(self._credit, 0) / 2
         waste = allowed * rival / widths.distance_cost if may_give_up else np.inf

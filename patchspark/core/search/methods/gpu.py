@@ -143,7 +143,7 @@ class GpuSearcher:
         most_pairs = min(max(2 * matches.places.size, _FEWEST_PAIRS), _MOST_PAIRS)
         effort, waiting, has_repeats = Effort(), [batch.pixels], True
         while waiting and not (effort.distances and now() > stop_at):
-            pixels, limits = waiting.pop(), self._limits(matches.thresholds, wanted.any(axis=0))
+            pixels, limits = waiting.pop(), self._limits(matches.thresholds, wanted)
             pixels = pixels[self._judge(batch, pixels, limits, pairs=False)]
             is_few = len(pixels) < 4
             if is_few or len(pixels) * self._room <= _MOST_VERDICTS:
@@ -169,7 +169,7 @@ class GpuSearcher:
         reach = slope * thresholds + moved * self._lengths
         limits = np.full(self._room, np.inf, np.float32)
         least = self._half * self._energies - (reach**2 + dimensions * 2.0**-14) / 2
-        limits[: len(wanted)] = np.where(wanted, np.maximum(least, -1e38), np.inf)
+        limits[: len(least)] = np.where(wanted.any(axis=0), np.maximum(least, -1e38), np.inf)
         return self._upload(limits)
 
     def _judge(
@@ -207,7 +207,7 @@ class GpuSearcher:
     def _check(self) -> None:
         """Compile the kernel, and see that some queries find themselves with no room to spare."""
         count, size = min(len(self._vectors), 8), self._size
-        planes = np.hstack(self._vectors[:count].reshape(count, size, size, -1))
+        planes = np.hstack([vector.reshape(size, size, -1) for vector in self._vectors[:count]])
         cols = planes.shape[1] - size + 1
         tile = Tile(planes, size, 1, cols, round_up(cols, 64), 0, self._floor, False)
         own, queries = Matches.empty(len(self._vectors), 1), np.arange(count)
