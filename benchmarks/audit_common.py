@@ -22,8 +22,8 @@ from scipy.special import expit
 
 from patchspark.core.audit import common
 from patchspark.core.audit.candidates import Candidate
-from patchspark.core.audit.evidence import evidence
 from patchspark.core.audit.growth import grown, seeded
+from patchspark.core.keypoints.evidence import evidence
 from patchspark.core.keypoints.geometry import apply, compose, inverse, stretch
 from patchspark.core.keypoints.sampling import octaves_of
 

@@ -8,12 +8,12 @@ import numpy as np
 from patchspark.core.audit.candidates import CERTAIN, Candidate
 from patchspark.core.audit.common import SIDE, is_common
 from patchspark.core.audit.drawings import held_thing, is_passage, is_small, is_whole_copy
-from patchspark.core.audit.evidence import evidence, needed_evidence
 from patchspark.core.audit.growth import Patch, grown, seeded, spread
 from patchspark.core.audit.photo import Photo
 from patchspark.core.audit.queries import View
 from patchspark.core.audit.regions import OWN_IMAGE, SAME_REGION, Region, overlap
 from patchspark.core.keypoints.agreement import Comparison
+from patchspark.core.keypoints.evidence import evidence
 from patchspark.core.keypoints.geometry import apply, corners, inverse, pose
 from patchspark.core.keypoints.overlay import clipped
 
@@ -108,11 +108,24 @@ def _whole(start: Patch, view: View, source: Photo) -> _Verdict | None:
 def _score(patch: Patch, comparison: Comparison, query: Photo, source: Photo) -> float:
     """It rises with the detail that agrees, and falls with the share of texture that does not."""
     found, (overlay, box) = max(evidence(comparison.first, comparison.second), 0), patch
-    needed = needed_evidence(
+    needed = _needed_evidence(
         query.chroma(overlay.frames[0], box), source.chroma(overlay.frames[1], box)
     )
     agreeing, disagreeing = float(comparison.agree.sum()), float(comparison.disagree.sum())
     return found / (found + needed) * ((agreeing + 1) / (agreeing + disagreeing + 1)) ** 0.5
+
+
+def _needed_evidence(chroma: np.ndarray, source_chroma: np.ndarray) -> float:
+    """The evidence that scores one half.
+
+    Windows, stripes and rings can look alike by chance, but seldom in the same colours too. Greys
+    confirm nothing, and a recoloured copy has to prove itself by its detail alone.
+    """
+    gain = np.clip(np.vdot(chroma, source_chroma) / (np.square(source_chroma).sum() + 1), 0.5, 1.7)
+    mismatch = np.sqrt(np.square(chroma - gain * source_chroma).mean())
+    colourfulness = np.sqrt(np.square(chroma).mean())
+    needed = np.interp(mismatch, (1.5, 4.5), (8, 27)), np.interp(colourfulness, (0, 4), (18, 8))
+    return float(max(needed))
 
 
 def _region(verdict: _Verdict, view: View, source: int) -> Region:

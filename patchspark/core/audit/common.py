@@ -13,9 +13,9 @@ from importlib.resources import files
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from patchspark.core.audit.evidence import evidence
 from patchspark.core.audit.growth import Patch, widened
 from patchspark.core.keypoints.agreement import Comparison
+from patchspark.core.keypoints.evidence import evidence
 
 WEIGHTS_FILE = "common_weights.npz"
 """`benchmarks/audit_common.py` fits them, and says on what."""

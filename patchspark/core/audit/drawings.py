@@ -58,7 +58,7 @@ def is_whole_copy(overlay: Overlay) -> bool:
     if not rough or rough.disagree.sum() > 0.3 * rough.agree.sum():
         return False
     exact = overlay.aligned(overlay.overlap, _FINE_SIDE // 2, 3, FIRM)
-    fine = exact and compare(exact, _FINE_SIDE)
+    fine = compare(exact, _FINE_SIDE) if exact else None
     return fine is not None and _only_added_to(fine)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from patchspark.core.audit.candidates import CERTAIN, Candidate
-from patchspark.core.audit.evidence import evidence
 from patchspark.core.keypoints.agreement import Comparison, compared
+from patchspark.core.keypoints.evidence import evidence
 from patchspark.core.keypoints.geometry import apply, bounds, corners, pose
 from patchspark.core.keypoints.overlay import FIRM, RIGID, Box, Overlay, clipped
 from patchspark.core.keypoints.sampling import Octaves

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import binary_erosion, binary_fill_holes
@@ -78,7 +78,9 @@ class QuerySet:
 
     def __init__(self, queries: ImagesLike) -> None:
         named = str | os.PathLike | Location
-        given = list(queries) if isinstance(queries, list | tuple | Iterator) else [queries]
+        given: list[Any] = (
+            list(queries) if isinstance(queries, list | tuple | Iterator) else [queries]
+        )
         paths = [Location.of(item) for item in given if isinstance(item, named)]
         corpora = [path for path in paths if path.is_folder() and (path / LOG_FOLDER).is_folder()]
         if corpora and len(given) > 1:

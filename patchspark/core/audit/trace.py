@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from patchspark.core.audit.candidates import Matcher, query_keypoints
 from patchspark.core.audit.clones import clones_of
 from patchspark.core.audit.earlier import Earlier
-from patchspark.core.audit.evidence import evidence
 from patchspark.core.audit.fold import AuditFold
 from patchspark.core.audit.queries import Query, View
 from patchspark.core.audit.regions import Region, strongest_first
 from patchspark.core.keypoints.describe import Keypoints
+from patchspark.core.keypoints.evidence import evidence
 from patchspark.core.keypoints.geometry import corners
 from patchspark.corpus.selection import Selection
 from patchspark.options.audit import AuditOptions

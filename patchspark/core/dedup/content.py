@@ -11,8 +11,8 @@ _DARKEST_PAPER = 140
 def ground_of(luma: np.ndarray, within: np.ndarray) -> np.ndarray:
     """Where a mask holds one of the few levels that fill large, quite flat areas of it."""
     levels = np.rint(luma).astype(np.uint8)
-    counts = np.bincount(levels[within & (spread_of(luma, 1) <= 2)], minlength=256)
-    counts, is_ground = np.convolve(counts, np.ones(3), "same"), np.zeros(256, bool)
+    flat = np.bincount(levels[within & (spread_of(luma, 1) <= 2)], minlength=256)
+    counts, is_ground = np.convolve(flat, np.ones(3), "same"), np.zeros(256, bool)
     for _ in range(_MOST_GROUNDS):
         level = int(counts.argmax())
         if counts[level] > 0.06 * within.sum():

@@ -111,7 +111,7 @@ def _planes(
 
     def sampled(first: Octaves, second: Octaves, step: float) -> list[np.ndarray] | None:
         samples = Overlay(first, second, overlay.matrix, _UNTONED).sample(box, int(side / step) + 1)
-        return samples and [samples.first, samples.second]
+        return [samples.first, samples.second] if samples else None
 
     # Steps of a little over a power of two, in the coarser picture's pixels, are quick to sample.
     step = 1.0 if in_print or side < 200 else 1.13 if side < 480 else 2.0

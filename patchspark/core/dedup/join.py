@@ -72,14 +72,14 @@ class _Join:
         members = np.concatenate(parts)
         members = _taken(members, np.argsort(members["owner"], kind="stable"))
         probes, stored = (
-            _taken(members, members[role].nonzero()[0]) for role in _MEMBER.names[1:3]
+            _taken(members, members[role].nonzero()[0]) for role in ("probes", "stored")
         )
         index = Index(stored["point"]["vector"], self.bits)
         rows, distances = index.nearest(probes["point"]["vector"], _NEAREST)
         near = distances < _FARTHEST
-        asking, found = near.nonzero()[0], rows[near]
-        apart = probes["owner"][asking] != stored["owner"][found]
-        asking, found = _taken(probes, asking[apart]), _taken(stored, found[apart])
+        own, other = near.nonzero()[0], rows[near]
+        apart = probes["owner"][own] != stored["owner"][other]
+        asking, found = _taken(probes, own[apart]), _taken(stored, other[apart])
         matches = np.empty(len(asking), _MATCH)
         matches["first"], matches["second"] = asking["owner"], found["owner"]
         matches["poses"] = np.stack([asking["point"]["pose"], found["point"]["pose"]], axis=1)

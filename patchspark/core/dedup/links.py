@@ -44,7 +44,8 @@ class Links:
         ranks, failures = places_in_runs(candidates["first"]), np.zeros(len(self.pictures), int)
         with track("Checking", len(candidates), "pairs") as advance:
             for start, stop in zip((0, *_ROUNDS), _ROUNDS, strict=False):
-                due, wanted = candidates[(ranks >= start) & (ranks < stop)], {}
+                due = candidates[(ranks >= start) & (ranks < stop)]
+                wanted: dict[Pair, np.ndarray] = {}
                 for first, pair, matrix in _ordered(due[failures[due["first"]] < _MOST_FAILURES]):
                     if self._is_tried(pair, matrix):
                         failures[first] += 1

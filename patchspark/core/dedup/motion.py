@@ -26,7 +26,8 @@ class Motion:
 
 
 def motion_of(difference: Difference) -> Motion:
-    blocks = block_equations(*difference.matched, difference.alike)
+    first, second = difference.matched
+    blocks = block_equations(first, second, difference.alike)
     if len(blocks) < 6:
         return Motion(np.eye(2, 3), 0.0, 0.0)
     firmness, pulls = blocks[:, 2:6].reshape(-1, 2, 2), blocks[:, 6:]

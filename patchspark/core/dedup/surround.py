@@ -51,7 +51,7 @@ def surround_of(picture: Octaves, other: Octaves, matrix: np.ndarray, graphic: b
     if (ends >= -slack).all() and (ends <= np.add(other.shape, slack)).all():
         return Surround(1.0)
     beyond = _beyond_each_side(compose(matrix, grid), (rows, cols), other.shape, slack)
-    outer = beyond.any(axis=0)
+    outer = np.logical_or.reduce(beyond)
     if outer.mean() < 0.004:
         return Surround(1.0)
     luma = np.empty((rows, cols), np.float32)

@@ -32,7 +32,7 @@ def match_tones(planes: np.ndarray, some: np.ndarray) -> MatchedTones:
     by_rank, by_place = (np.abs(first - second) for first, second in (np.sort(lumas), lumas))
     is_toned = bool(by_rank.clip(0, 8).mean() > 2 and (by_place > 2).mean() > 0.3)
     # Rare highlights and shadows need samples of their own, if the tones were changed at all.
-    extremes = np.argsort(lumas.sum(axis=0))[np.r_[:30, -30:0]] if is_toned else []
+    extremes = np.argsort(lumas.sum(axis=0))[np.r_[:30, -30:0]] if is_toned else some[:0]
     chosen = np.r_[some[:: len(some) // _FITTED | 1], some[extremes]]
     places = np.column_stack(np.divmod(chosen, planes.shape[-1]))
     places = places.clip(2, np.subtract(planes.shape[2:], 3))

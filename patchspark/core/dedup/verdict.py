@@ -14,7 +14,8 @@ from patchspark.core.dedup.motion import Motion, motion_of
 from patchspark.core.dedup.rendition import PRINT_SIDE, USUAL_SIDE, Rendition
 from patchspark.core.dedup.surround import surround_of
 from patchspark.core.keypoints.agreement import compare
-from patchspark.core.keypoints.geometry import compose, inverse
+from patchspark.core.keypoints.evidence import evidence
+from patchspark.core.keypoints.geometry import apply, compose, corners, inverse, pose, stretch
 from patchspark.core.keypoints.overlay import Overlay, align
 
 Viewer = Callable[[int], Rendition]
@@ -26,6 +27,12 @@ _LEAST_SHARE = 0.1
 """Of the larger picture. Less is a piece of it, which `audit` traces."""
 _MOST_UNEXPLAINED = 0.075
 _MOST_MOVED = 0.04
+_LEAST_EVIDENCE, _EVIDENCE_PER_ERROR = 12.0, 400.0
+"""The more that is unexplained, the more detail must agree."""
+_FOR_SYMMETRY = 5
+"""The two halves of a car or a bowl are rough mirror images, so those need so many times more."""
+_NUDGE, _FAITHFUL = 0.025, 0.03
+"""A picture that was only resized lies this near its place, and leaves this little unexplained."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,8 @@ def likeness_of(first: Viewer, second: Viewer, matrix: np.ndarray) -> Likeness |
         return "unlike in detail"
     if motion.moved > _MOST_MOVED:
         return "moved"
+    if not _is_only_resized(overlay, difference) and not _is_beyond_chance(overlay, difference):
+        return "too plain"
     if (marked := marked_sides(difference)) is None:
         return "changed"
     recoloured, grey = compare_colours(difference)
@@ -95,7 +104,7 @@ def likeness_of(first: Viewer, second: Viewer, matrix: np.ndarray) -> Likeness |
     ]
     if min(side.shared for side in sides) < _LEAST_SHARE:
         return "a small piece"
-    return Likeness(matrix, *sides, graphic)
+    return Likeness(matrix, sides[0], sides[1], graphic)
 
 
 def _aligned(views: tuple[Rendition, Rendition], matrix: np.ndarray) -> Overlay | None:
@@ -125,7 +134,25 @@ def _laid(
         if is_last or is_settled or is_hopeless or motion.misaligned < (0.1 if in_print else 0.25):
             break
         overlay = replace(overlay, matrix=compose(overlay.matrix, motion.correction))
+    assert difference
     return overlay, difference, motion
+
+
+def _is_only_resized(overlay: Overlay, difference: Difference) -> bool:
+    """Whether the two agree from corner to corner as they are, with nothing fitted to help."""
+    if difference.toned or difference.unexplained > _FAITHFUL or difference.differs.any():
+        return False
+    first, second = overlay.first, overlay.second
+    shifts = apply(overlay.matrix - stretch(first.shape, second.shape), corners(first.box))
+    return bool((np.abs(shifts) < _NUDGE * np.array(second.shape)).all())
+
+
+def _is_beyond_chance(overlay: Overlay, difference: Difference) -> bool:
+    """Any edge or ramp fits any other, once it may be turned, squashed and toned."""
+    first, second = np.where(difference.inside, difference.matched, np.float32(np.nan))
+    needed = _LEAST_EVIDENCE + _EVIDENCE_PER_ERROR * difference.unexplained
+    may_be_symmetry = difference.unexplained > _FAITHFUL and pose(overlay.matrix).flipped
+    return evidence(first, second) > needed * (_FOR_SYMMETRY if may_be_symmetry else 1)
 
 
 def _pictorial(

@@ -123,7 +123,7 @@ def _curvature(octave: np.ndarray, sigma: float) -> np.ndarray:
 
 @inline
 def _mark_peaks(
-    above: np.ndarray, line: np.ndarray, below: np.ndarray, floor: float, peaks: np.ndarray
+    above: np.ndarray, line: np.ndarray, below: np.ndarray, floor: np.float32, peaks: np.ndarray
 ) -> None:
     for left in range(len(line) - 2):
         before = max(max(above[left], above[left + 1]), max(above[left + 2], line[left]))

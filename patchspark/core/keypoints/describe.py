@@ -117,7 +117,7 @@ def find_windows(luma: np.ndarray, detection: Detection) -> tuple[np.ndarray, np
             b[:, 3] * np.sqrt(size * 2 ** (b[:, 2] / detection.steps)) for size, _, b in octaves
         ]
         bar = np.sort(np.concatenate(worth))[-detection.most - 1]
-        octaves = [(*rest, b[w > bar]) for (*rest, b), w in zip(octaves, worth, strict=True)]
+        octaves = [(s, o, b[w > bar]) for (s, o, b), w in zip(octaves, worth, strict=True)]
     frames, samples = [np.empty((0, 5), np.float32)], [np.empty((0, 2 * len(DISC)), np.float32)]
     for size, octave, blobs in octaves:
         levels = np.rint(blobs[:, 2]).clip(0, detection.steps - 1)

@@ -115,7 +115,7 @@ def _probed_keys(key: int, doubts: np.ndarray, changes: np.ndarray, probed: np.n
 
 
 @inline
-def _span(keys: np.ndarray, starts: np.ndarray, key: int, bits: int) -> tuple[int, int]:
+def _span(keys: np.ndarray, starts: np.ndarray, key: int, bits: int) -> tuple[np.int64, np.int64]:
     """What to read of a key's bucket. A crowded one is sorted, and is read around the key."""
     start, end = np.int64(starts[key >> (32 - bits)]), np.int64(starts[(key >> (32 - bits)) + 1])
     if end - start <= _CROWD:

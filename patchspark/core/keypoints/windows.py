@@ -1,5 +1,7 @@
 """Samples the disc around a blob, turned so that it is the same however the image was turned."""
 
+from typing import Any
+
 import numpy as np
 
 from patchspark.core.keypoints.blobs import summit
@@ -37,7 +39,7 @@ def sample_windows(
     for blob in range(len(centres)):
         row, col, radius = centres[blob, 0], centres[blob, 1], radii[blob]
         _profile(smooth, row, col, radius, ring, profile)
-        best = np.argmax(profile)
+        best = int(np.argmax(profile))
         for turn in (best, _rival(profile, best) if twins else -1):
             if turn >= 0:
                 between = summit(profile[turn - 1], profile[turn], profile[turn + 1 - _DIRECTIONS])
@@ -97,7 +99,7 @@ def _sample(
 
 
 @inline
-def _at(image: np.ndarray, row: float, col: float) -> float:
+def _at(image: np.ndarray, row: Any, col: Any) -> float:
     """Bilinear. A place outside takes the nearest edge."""
     row = min(max(row, np.float32(0)), np.float32(image.shape[0] - 1.01))
     col = min(max(col, np.float32(0)), np.float32(image.shape[1] - 1.01))

@@ -95,7 +95,7 @@ def predicted(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _knot(luma: float, chroma: tuple, primary: int) -> tuple[int, float]:
+def _knot(luma: float, chroma: tuple, primary: int) -> tuple[np.uint32, float]:
     """The knot below a primary's level, and how far past it that is."""
     level = luma + _PRIMARIES[primary, 0] * chroma[0] + _PRIMARIES[primary, 1] * chroma[1]
     place = level * np.float32((KNOTS - 1) / 255)

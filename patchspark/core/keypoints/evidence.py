@@ -14,19 +14,6 @@ _RULED = 0.02
 """Below this share of slope along a row or a column, a block holds a frame or a rule."""
 
 
-def needed_evidence(chroma: np.ndarray, source_chroma: np.ndarray) -> float:
-    """The evidence that scores one half.
-
-    Windows, stripes and rings can look alike by chance, but seldom in the same colours too. Greys
-    confirm nothing, and a recoloured copy has to prove itself by its detail alone.
-    """
-    gain = np.clip(np.vdot(chroma, source_chroma) / (np.square(source_chroma).sum() + 1), 0.5, 1.7)
-    mismatch = np.sqrt(np.square(chroma - gain * source_chroma).mean())
-    colourfulness = np.sqrt(np.square(chroma).mean())
-    needed = np.interp(mismatch, (1.5, 4.5), (8, 27)), np.interp(colourfulness, (0, 4), (18, 8))
-    return float(max(needed))
-
-
 @allocating_kernel
 def evidence(first: np.ndarray, second: np.ndarray) -> float:
     """A sum over small blocks, at three resolutions, of how well their detail agrees.
