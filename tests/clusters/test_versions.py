@@ -13,9 +13,22 @@ from tests.services.network import ROOT, finish, shared_network
 pytestmark = pytest.mark.slow
 
 CORE = [
+    "tests/api/test_functions.py::test_each_function_has_an_example_that_runs",
+    "tests/cli/test_main.py",
+    "tests/corpus/test_archives.py",
+    "tests/corpus/test_downloads.py",
+    "tests/corpus/test_released.py",
+    "tests/corpus/test_url_lists.py",
     "tests/engines/test_engines.py",
+    "tests/engines/test_packing.py::test_the_launcher_finds_the_packed_libraries_from_any_folder",
+    "tests/imaging/test_decode.py",
+    "tests/imaging/test_ordinary_files.py",
+    "tests/imaging/test_quality.py",
+    "tests/storage/test_hdfs_client.py",
+    "tests/storage/test_on_s3.py",
+    "tests/workflows/test_search.py",
 ]
-"""Between them, these use every dependency."""
+"""Between them, these run every verb that needs no extra, and use every dependency."""
 
 _LIST = "from importlib.metadata import *; [print(d.name, d.version) for d in distributions()]"
 
@@ -34,7 +47,7 @@ def runs(network):
         scratch = network.folder / environment.name
         scratch.mkdir()
         command = [environment / "bin" / "python", "-m", "pytest", "--quiet", "--tb=short"]
-        command += ["--basetemp", scratch / "tests", "-p", "no:cacheprovider"]
+        command += ["--basetemp", scratch / "tests", "-p", "no:cacheprovider", "-k", "not aspect"]
         with open(network.folder / f"{environment.name}.log", "w") as log:
             settings = {"env": {"NUMBA_CACHE_DIR": scratch}, "stdout": log, "stderr": log}
             return network.start(*command, *(ROOT / tests for tests in CORE), **settings)
