@@ -9,10 +9,11 @@ from patchspark.options.audit import AuditOptions
 
 _TRACED = (
     "{images_affected:,} of {query_images:,} images share pixels with the {images_searched:,}"
-    " searched ({images_identical:,} have the same bytes)."
+    " searched."
 )
 _CLONED = "{images_affected:,} of {query_images:,} images repeat a part of themselves."
 _COUNTS = {
+    "images_identical": "images with the same bytes",
     "clones": "clones among them",
     "common": "common content set aside",
     "images_untextured": "images too flat or small to trace",

@@ -162,8 +162,8 @@ def _summary(
     is_itself = any(query.is_in_corpus for query in traced.queries.values())
     if selection and is_itself and (twins := len(selection.names()) - len(selection)):
         notices.append(
-            f"Files with the same bytes are one image, and no finding: there are {twins:,} such"
-            " extra files, which `patchspark dedup` lists."
+            "Files with the same bytes are one image, and no finding. Such extra files, which"
+            f" `patchspark dedup` lists: {twins:,}."
         )
     for notice in notices:
         logger.warning(notice)

@@ -117,7 +117,7 @@ def test_in_a_corpus_against_itself_no_image_is_its_own_finding(
     pictures = {"whole.png": whole, "half.png": np.rot90(whole[:, :100]), "other.png": photo(2)}
     corpus_of(pictures | {"twin.png": photo(2)}, tmp_path)
     result = patchspark.audit(tmp_path / stored, corpus=tmp_path / stored)
-    assert "1 such extra" in result.summary["notices"][0]
+    assert "`patchspark dedup` lists: 1." in result.summary["notices"][0]
     angles = {source_of(row): row["angle"] for row in result.findings.to_pylist()}
     assert angles == approx({"whole.png": 90, "half.png": -90}, abs=0.2)
     shares = {source_of(r): (r["query_share"], r["source_share"]) for r in result.pairs.to_pylist()}

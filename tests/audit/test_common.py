@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from pytest import approx
 from skimage import data
 
@@ -99,6 +99,21 @@ def test_a_query_that_is_a_logo_finds_the_photos_that_hold_it(stamped, on_white)
         "cat.png": approx((150, 240) * 2, abs=2),
         "rocket.png": approx((20, 30) * 2, abs=2),
     }
+
+
+def badge(name):
+    image = Image.new("RGBA", (420, 420))
+    draw = ImageDraw.Draw(image)
+    draw.ellipse((10, 10, 410, 410), "#c02020", "white", 20)
+    draw.text((210, 210), name, "white", font_size=110, anchor="mm", stroke_width=3)
+    return image.reduce(3)
+
+
+def test_a_badge_is_not_found_in_one_with_the_same_rim_and_another_name(tmp_path):
+    names = {"ACME": CAT, "ZORB": ROCKET, "HELM": COFFEE}
+    pictures = {f"{name}.png": branded(host, (40, 60), badge(name)) for name, host in names.items()}
+    found = findings([badge(name) for name in names], corpus_of(pictures, tmp_path))
+    assert pairs_of(found) == [(f"array-{n}", name) for n, name in enumerate(pictures)]
 
 
 def test_a_white_shape_on_transparency_is_found_as_its_black_twin_is(tmp_path):

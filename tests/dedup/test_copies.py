@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 import skimage.data
-from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from scipy.ndimage import map_coordinates
 
 import patchspark
@@ -47,6 +47,15 @@ def chart(seed):
     heights = 140 + np.random.default_rng(seed).normal(0, 5, 30).cumsum()
     draw.line(list(zip(np.linspace(50, 370, 30), heights, strict=True)), "blue", 2)
     return image
+
+
+def plain(ground, ink, box):
+    """One soft, curved edge, as where a plate or a hill enters a photo."""
+    image = Image.new("RGB", (640, 480), ground)
+    ImageDraw.Draw(image).ellipse(box, ink)
+    pixels = np.asarray(image.reduce(6).filter(ImageFilter.GaussianBlur(1)))
+    grain = np.random.default_rng(box[2]).normal(0, 2, pixels.shape[:2])[..., None]
+    return Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8))
 
 
 EDITS = {
@@ -108,6 +117,11 @@ NOT_COPIES = {
     "other colours": lambda: [demo("coffee"), with_other_hues(demo("coffee"))],
     "blank": lambda: [Image.new("RGB", (200 + n, 150), (250 - n,) * 3) for n in range(3)],
     "gradients": lambda: [Image.linear_gradient("L").resize((n, 150)) for n in (200, 300)],
+    "one edge each": lambda: [
+        plain("white", "#803020", (400, 260, 1100, 900)),
+        plain("#d0d0d0", "#403830", (-500, -440, 240, 230)),
+        plain("white", "#a06010", (380, -400, 1140, 210)),
+    ],
     "collage": lambda: [demo("cat"), demo("coffee"), collage(demo("cat"), demo("coffee"))],
     "a chain of crops": lambda: [
         made_up(3, 200, 480).crop((x, 0, x + 240, 200)) for x in (0, 80, 160, 240)
@@ -119,6 +133,13 @@ NOT_COPIES = {
 @pytest.mark.parametrize("case", NOT_COPIES)
 def test_look_alikes_are_not_grouped(tmp_path, case):
     assert found_among(tmp_path, dict(enumerate(NOT_COPIES[case]()))) == {}
+
+
+def test_a_plain_picture_is_grouped_with_its_resized_and_compressed_copies(tmp_path):
+    hill = plain("#a0c0f0", "#304020", (100, 300, 1300, 1100))
+    pictures = {"hill": hill, "small": hill.resize((80, 60)), "again": compressed(hill, 80)}
+    [(keeper, copies)] = found_among(tmp_path, pictures).items()
+    assert {keeper, *copies} == set(pictures)
 
 
 def test_a_form_is_grouped_only_with_its_own_copy(tmp_path):

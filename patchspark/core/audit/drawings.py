@@ -14,6 +14,8 @@ _FINE_SIDE = 640
 """At this many samples a side, a chart's thin line still shows."""
 _HELD_IF_ASKED, _HELD_UNASKED = 0.55, 0.7
 """The share of a thing's edges that a source must have."""
+_HELD_IN_MIDDLE, _MIDDLE = 0.6, 1.5
+"""The same for its middle: what lies within this squared distance, in deviations of its edges."""
 _FILLED = 0.3
 """A query is mostly one thing if what it shares fills this much of its rows and columns."""
 _PASSAGE_SIDE = 128
@@ -41,6 +43,10 @@ def held_thing(overlay: Overlay, *, asked: bool) -> float:
     # A thing's outline may be lighter than one ground and darker than another.
     parallel = (along > 0.8 * np.abs(own * other)) | (along < -0.95 * np.abs(own * other))
     held = parallel & (np.abs(along) > 0.2 * energy)
+    # Badges share a rim, which outweighs the name or the sign that tells them apart.
+    middle = _middle_of(energy)
+    if energy[middle & held].sum() < _HELD_IN_MIDDLE * energy[middle].sum() - 0.01 * energy.sum():
+        return 0.0
     whole = np.empty(np.rint(overlay.first.shape / found.steps).astype(int), np.float32)
     sample(overlay.first, np.eye(2, 3) * found.steps[:, None], whole)
     shown = np.square(np.abs(slopes_of(found.first))).sum()
@@ -74,6 +80,14 @@ def is_passage(patch: Patch, comparison: Comparison) -> bool:
     moved = np.abs(places[0] * pose(overlay.matrix).scale - places[1]).min() > 4
     unchanged = comparison.disagree.sum() < 0.02 * comparison.agree.sum()
     return bool(moved and unchanged and sum(seams(patch)[1:3]) < 0.4)
+
+
+def _middle_of(energy: np.ndarray) -> np.ndarray:
+    weights, distance = energy + 1e-6, np.zeros(energy.shape)
+    for places in np.indices(energy.shape):
+        squares = (places - np.average(places, weights=weights)) ** 2
+        distance += squares / np.average(squares, weights=weights)
+    return distance < _MIDDLE
 
 
 def _only_added_to(found: Comparison) -> bool:
