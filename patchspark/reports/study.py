@@ -33,7 +33,7 @@ class Gallery:
     def consider(self, query: int, row: Measurement, mosaic: Mosaic, picture: np.ndarray) -> None:
         if query < _MOST_QUERIES and row.patch_size in self._sizes and row.images in self._tiers:
             if query not in self.originals:
-                missing = mosaic.difference(mosaic.low_band())
+                missing = mosaic.difference(mosaic.low_band)
                 self.originals[query] = _crop(mosaic.original), _crop(missing)
             shown = row, _crop(picture), _crop(mosaic.difference(picture))
             self.strips.setdefault((query, row.patch_size), []).append(shown)

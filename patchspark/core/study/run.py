@@ -65,8 +65,8 @@ class StudyRun:
         for tier, patches, places in zip(tiers, counts, found, strict=True):
             for query, mosaic in enumerate(rebuilder.mosaics(places)):
                 if query not in self._low_band:
-                    self._low_band[query] = mosaic.score(mosaic.low_band())
-                picture, label = mosaic.picture(), self._inputs[query].label
+                    self._low_band[query] = mosaic.score(mosaic.low_band)
+                picture, label = mosaic.picture, self._inputs[query].label
                 scores = (*mosaic.score(picture), *self._low_band[query])
                 rows.append(Measurement(label, size, tier, patches, *scores, seed))
                 if seed == self._seed:
