@@ -2,6 +2,7 @@
 
     python benchmarks/restoration.py upscale --factor 3    Set5 and Set14
     python benchmarks/restoration.py jpeg                  factor 2, from JPEGs of BSDS val photos
+    python benchmarks/restoration.py harsh                 the same photos, shrunk in other ways
     python benchmarks/restoration.py white                 CBSD68 with white noise
     python benchmarks/restoration.py camera --pairs DIR    PolyU's CroppedImages
     python benchmarks/restoration.py clean                 what `denoise` does to clean photos
@@ -74,19 +75,29 @@ class Bench:
 
     def jpeg(self) -> None:
         """In RGB, against Pillow's bicubic. The files are 4:2:0, as most are."""
-        verb = self.verb(2)
-        truths = [decode(photo.read_bytes())[:-1, :-1] for photo in self.photos]
-        truths = truths[:: len(truths) // JPEG_PHOTOS]
         for quality in (20, 50, 75, 90):
-            gains = []
-            for truth in truths:
-                content = encode(resized(truth, 1 / 2), "JPEG", quality=quality)
-                with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
-                    Path(file.name).write_bytes(content)
-                    pair = verb(file.name).images[0].pixels, resized(decode(content), 2)
-                ours, bicubic = (psnr(to_float(truth), to_float(pixels)) for pixels in pair)
-                gains.append(ours - bicubic)
-            print(f"quality {quality}: {np.mean(gains):+.2f} dB, least {min(gains):+.2f}")
+            self.gains(f"quality {quality}", 2, "BICUBIC", format="JPEG", quality=quality)
+
+    def harsh(self) -> None:
+        for factor, kernel in [(2, "NEAREST"), (3, "NEAREST"), (4, "NEAREST"), (2, "BOX")]:
+            self.gains(f"x{factor}, {kernel}", factor, kernel, format="PNG")
+        self.gains("x2, NEAREST, quality 75", 2, "NEAREST", format="JPEG", quality=75)
+
+    def gains(self, name: str, factor: int, kernel: str, **saving: Any) -> None:
+        verb, gains = self.verb(factor), []
+        for photo in self.photos[:: len(self.photos) // JPEG_PHOTOS]:
+            truth = decode(photo.read_bytes())
+            truth = truth[: len(truth) // factor * factor, : truth.shape[1] // factor * factor]
+            content = encode(resized(truth, 1 / factor, kernel), **saving)
+            with tempfile.NamedTemporaryFile() as file:
+                Path(file.name).write_bytes(content)
+                pair = verb(file.name).images[0].pixels, resized(decode(content), factor)
+            ours, bicubic = (psnr(to_float(truth), to_float(pixels)) for pixels in pair)
+            gains.append(ours - bicubic)
+        losses = np.count_nonzero(np.less(gains, 0))
+        print(
+            f"{name}: {np.mean(gains):+.3f} dB, least {min(gains):+.2f}, {losses} lose", flush=True
+        )
 
     def white(self) -> None:
         verb, noisy = self.verb(None), [with_noise(photo) for photo in self.cbsd68]
@@ -140,9 +151,9 @@ class Bench:
             PICTURE.write_bytes(figure_png(figure))
 
 
-def resized(pixels: np.ndarray, scale: float) -> np.ndarray:
+def resized(pixels: np.ndarray, scale: float, kernel: str = "BICUBIC") -> np.ndarray:
     size = [round(side * scale) for side in pixels.shape[1::-1]]
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[kernel]))
 
 
 def with_noise(photo: Path) -> np.ndarray:
@@ -170,7 +181,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    tasks = ["upscale", "jpeg", "white", "camera", "clean", "bm3d", "example"]
+    tasks = ["upscale", "jpeg", "harsh", "white", "camera", "clean", "bm3d", "example"]
     parser.add_argument("tasks", choices=tasks, nargs="+")
     parser.add_argument("--factor", type=int, default=3)
     parser.add_argument("--learn", type=Path)

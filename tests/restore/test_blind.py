@@ -1,5 +1,7 @@
 """Denoising with the built-in prior, and nothing said about the noise."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,7 +9,7 @@ from skimage import data
 
 import patchspark
 from benchmarks.cameras import shoot, subject
-from patchspark.imaging.decode import decode
+from patchspark.imaging.decode import decode, read_picture
 from patchspark.imaging.encode import encode, to_uint8
 from tests.restore.scenes import drawing, noisy, scene
 
@@ -21,6 +23,20 @@ def test_a_cameras_noise_is_found_and_removed(seed):
     assert result.noise_kind == "camera"
     assert result.noise == pytest.approx(np.std(shot.saved - 255 * shot.truth), rel=0.35)
     assert result.score.psnr > result.baseline.psnr + 1.5
+
+
+def test_faint_noise_on_a_smooth_scene_is_removed():
+    random = np.random.default_rng(0)
+    shot = shoot(subject(Image.fromarray(data.astronaut()).reduce(8), 192, random), 1.3, random)
+    (result,) = patchspark.denoise(shot.saved, truth=shot.truth).images
+    assert 0 < result.noise < 1.5
+    assert result.score.psnr > result.baseline.psnr + 1
+
+
+def test_an_array_of_sixteen_bit_colour_is_written_as_deep(tmp_path):
+    deep = scene(1).astype(np.uint16) * 250
+    (written,) = patchspark.denoise(deep, output=tmp_path / "out").images
+    np.testing.assert_array_equal(read_picture(Path(written.file).read_bytes()).colour, deep)
 
 
 @pytest.mark.parametrize("level", [5, 25])

@@ -34,7 +34,7 @@ def test_a_jpeg_gains_in_rgb_at_the_usual_qualities(quality, subsampling, tmp_pa
 
 @pytest.mark.parametrize("factor", [2, 3, 4])
 @pytest.mark.parametrize(
-    ("format", "quality"), [("JPEG", 5), ("JPEG", 100), ("WEBP", 30), ("PNG", 0)]
+    ("format", "quality"), [("JPEG", 5), ("JPEG", 20), ("JPEG", 100), ("WEBP", 30), ("PNG", 0)]
 )
 @pytest.mark.parametrize("truth", [PHOTO, drawing(240, 240)], ids=["photo", "drawing"])
 def test_nothing_is_worse_than_bicubic(truth, format, quality, factor, tmp_path):
@@ -42,6 +42,23 @@ def test_nothing_is_worse_than_bicubic(truth, format, quality, factor, tmp_path)
     file.write_bytes(encode(shrunk(truth, factor), format, quality=quality))
     # A crushed drawing is interpolated, which differs from Pillow's bicubic by rounding alone.
     assert round(gain_over_bicubic(file, truth, factor), 2) >= 0
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4])
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+@pytest.mark.parametrize("truth", [PHOTO, drawing(240, 240)], ids=["photo", "drawing"])
+def test_a_picture_that_was_shrunk_by_dropping_pixels_is_softened(truth, format, factor, tmp_path):
+    file = tmp_path / f"small.{format.lower()}"
+    kept = np.s_[factor // 2 :: factor]
+    file.write_bytes(encode(truth[kept, kept], format, quality=85))
+    assert patchspark.upscale(file, factor=factor).images[0].softened
+    assert gain_over_bicubic(file, truth, factor) > 0
+
+
+def test_an_even_brightness_is_no_trace_of_compression():
+    grain = np.random.default_rng(0).normal(0, 2, (128, 128, 1))
+    for brightness in range(20, 240, 12):
+        assert compression_of(np.rint(brightness + grain).astype(np.uint8)) is None
 
 
 @pytest.mark.parametrize("again", [{"format": "PNG"}, {"format": "JPEG", "quality": 97}])

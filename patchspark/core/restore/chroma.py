@@ -13,9 +13,11 @@ from patchspark.core.restore.resampling import Small, resize
 
 _RADIUS = 1.0  # of an area, in pixels of the small image
 # Under JPEG an area is this many stored samples wide at the step below, and wider at coarser ones.
-_JPEG_RADIUS, _JPEG_STEP = 0.7, 10 / 255
+_JPEG_RADIUS, _JPEG_STEP = 0.6, 10 / 255
 _RIDGE = 0.012**2  # luma that varies less than this says little about chroma
 _ROUNDS = 3
+_REACH = 0.22  # in steps. The lines are a rough model, so they may not stray far from the file.
+_BAND, _BOOST = (0.75, 2.0), 0.3
 _SHARE = 0.6  # of luma's new detail that chroma follows
 
 
@@ -46,10 +48,13 @@ def _decompressed(plane: Floats, guide: Floats, compression: Compression, channe
         slope, intercept = _local_line(plane, guide, radius)
         plane = slope * guide + intercept
         samples = pooled(plane, cell, phase)
-        change = quantiser.project(samples, stored) - samples
+        change = quantiser.project(samples, stored, _REACH) - samples
         spread = resize(change, *np.multiply(change.shape, cell).tolist())
         plane = plane + spread[phase[0] :, phase[1] :][: len(plane), : plane.shape[1]]
-    return plane
+    # Along a subsampled axis, the finest detail is mostly error, and the next finest is too faint.
+    spacing = np.subtract(cell, 1)
+    fine, coarse = (gaussian_filter(plane, width * spacing) for width in _BAND)
+    return fine + _BOOST * (plane - coarse)
 
 
 def _local_line(plane: Floats, guide: Floats, radius: float | np.ndarray) -> tuple[Floats, Floats]:

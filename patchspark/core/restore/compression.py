@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.fft import dct, idct
 
 from patchspark.core.restore.planes import Floats, luma, to_ycc
-from patchspark.core.restore.quantisation import BLOCK, Quantiser, to_blocks
+from patchspark.core.restore.quantisation import BLOCK, Quantiser, whole_blocks
 from patchspark.imaging.decode import to_float, upright
 from patchspark.imaging.encode import encode
 from patchspark.imaging.header import open_image, orientation_of, readable_format
@@ -157,9 +157,9 @@ def _traced(colour: np.ndarray) -> Compression | None:
     plane = luma(crop) - np.float32(128 / 255)
     offsets = list(product(range(BLOCK), range(BLOCK)))
     # On the true grid, most coefficients are all but zero.
-    spread = [np.log(np.abs(_whole(plane, offset)) + 0.5 / 255).mean() for offset in offsets]
+    spread = [np.log(np.abs(whole_blocks(plane, offset)) + 0.5 / 255).mean() for offset in offsets]
     offset = offsets[int(np.argmin(spread))]
-    blocks = _whole(plane, offset)
+    blocks = whole_blocks(plane, offset)
     table = _best_table(blocks, standard_steps()[:, 0])
     if table is None:
         return None
@@ -175,7 +175,7 @@ def _traced(colour: np.ndarray) -> Compression | None:
 
     def chroma_fit(choice: Compression) -> float:
         stored = (stored_chroma(plane, choice.sampling, choice.phase) for plane in planes)
-        blocks = np.concatenate([_whole(plane, choice.chroma[0].offset) for plane in stored])
+        blocks = np.concatenate([whole_blocks(plane, choice.chroma[0].offset) for plane in stored])
         return _fit(blocks, tables[1])[0]
 
     best = max(choices, key=chroma_fit)
@@ -192,18 +192,10 @@ def _busiest_crop(colour: np.ndarray) -> np.ndarray:
     return max(crops, key=lambda crop: np.sqrt(np.abs(np.diff(luma(to_float(crop[::4]))))).mean())
 
 
-def _whole(plane: Floats, offset: Pair) -> Floats:
-    """The coefficients of the blocks that no edge cuts, a row for each."""
-    inner = plane[-offset[0] % BLOCK :, -offset[1] % BLOCK :]
-    rows, columns = (side // BLOCK * BLOCK for side in inner.shape)
-    if not (rows and columns):
-        return np.zeros((1, BLOCK**2), np.float32)
-    return to_blocks(inner[:rows, :columns], (0, 0)).reshape(-1, BLOCK**2)
-
-
 def _best_table(blocks: Floats, tables: Floats) -> int | None:
     # Repeats, as in a drawing, would count one coincidence many times.
     blocks = blocks[np.unique(np.rint(blocks[:, [1, 8, 9]] * 255), axis=0, return_index=True)[1]]
+    blocks[:, 0] = 0  # So would the brightness of an even picture.
     fits = np.array([_fit(blocks, table) for table in tables])
     believed = (fits[:, 0] > _LEAST_FIT) & (fits[:, 1] > _LEAST_EVIDENCE)
     return int(np.argmax(fits[:, 1] * believed)) if believed.any() else None

@@ -13,7 +13,7 @@ from patchspark.core.restore.results import RestoredImage
 from patchspark.core.restore.scores import score
 from patchspark.errors import InputError
 from patchspark.imaging.decode import Picture, read_picture
-from patchspark.imaging.encode import encode_deep
+from patchspark.imaging.encode import encode, encode_png
 from patchspark.imaging.inputs import InputImage
 from patchspark.imaging.profiles import in_srgb
 from patchspark.imaging.resave import has_several_frames, png_like
@@ -89,7 +89,12 @@ class Worker:
             image = replace(image, notice=notice)
         if self.encodes:
             samples, own = _samples(restored.picture, job.image), given.profile is not None
-            png = png_like(content, samples, keep_profile=own) if content else encode_deep(samples)
+            if content:
+                png = png_like(content, samples, keep_profile=own)
+            else:
+                png = (
+                    encode_png(restored.picture) if samples.dtype == np.uint16 else encode(samples)
+                )
             if not (job.truth or job.number < PICTURED):
                 return Done(job.number, image, None, png)
         after = _in_srgb(restored.picture)

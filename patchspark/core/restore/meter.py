@@ -4,16 +4,15 @@ Texture and a camera's grain can have the same power. They differ in how that po
 frequencies, colours and places, which the meter learnt on simulated cameras.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dct
 from scipy.special import expit, softmax
 
+from patchspark.core.restore.networks import layer
 from patchspark.core.restore.planes import Floats, to_ycc
 from patchspark.imaging.decode import to_float
 from patchspark.imaging.layout import grid
@@ -53,7 +52,7 @@ def read_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> Readin
     if not len(blocks):
         return None
     rows = describe(blocks)
-    belief, spectrum, gains = np.split(_network(_weights(), rows), [1, -len(TONES)])
+    belief, spectrum, gains = np.split(_network(rows), [1, -len(TONES)])
     deviations = (np.exp(spectrum).reshape(3, -1) / 255).astype(np.float32)
     tones, gains = rows[:, 0], np.exp(gains)
     noise = np.interp(tones, TONES, gains)[:, None] * deviations[0, _FINE] * 255
@@ -114,19 +113,10 @@ def _by_band(values: Floats) -> Floats:
     return means / _SIZES
 
 
-def _network(weights: Mapping[str, Floats], rows: Floats) -> Floats:
+def _network(rows: Floats) -> Floats:
     """Each block is encoded alone, and several heads of attention choose which to believe."""
-
-    def layer(name: str, values: Floats) -> Floats:
-        return values @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
-
-    encoded = layer("second", layer("first", rows).clip(0)).clip(0)
-    attention = softmax(layer("attend", encoded), axis=0)
-    pooled = attention.T @ np.hstack([layer("value", encoded), rows])
-    return layer("answer", layer("gather", pooled.ravel()).clip(0))
-
-
-@cache
-def _weights() -> dict[str, Floats]:
-    with (files(__package__) / "builtin" / "meter.npz").open("rb") as file, np.load(file) as arrays:
-        return dict(arrays)
+    apply = partial(layer, "meter")
+    encoded = apply("second", apply("first", rows).clip(0)).clip(0)
+    attention = softmax(apply("attend", encoded), axis=0)
+    pooled = attention.T @ np.hstack([apply("value", encoded), rows])
+    return apply("answer", apply("gather", pooled.ravel()).clip(0))

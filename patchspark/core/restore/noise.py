@@ -1,6 +1,6 @@
 """The noise of one picture: how it is spread over colours, frequencies and brightness."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +8,18 @@ from scipy.fft import dctn, idctn, ifft2
 from scipy.ndimage import uniform_filter
 from scipy.special import logit
 
+from patchspark.core.restore.compression import compression_of
 from patchspark.core.restore.meter import FREQUENCIES, TONES, Reading, read_noise
 from patchspark.core.restore.planes import FROM_YCC, TO_YCC, Floats, from_ycc, luma, to_ycc
 from patchspark.core.restore.white import white_level
 
-_FAINTEST, _FAINTEST_UNREAD = 1.5 / 255, 4 / 255
+_FAINTEST, _FAINTEST_UNREAD = 1 / 255, 4 / 255
 _STRONG, _LIKELY = 6 / 255, 0.7
 _CLEAN_BELOW, _DOUBTFUL_BELOW = -2.5, 0.5  # log odds
 _SHARE_WEIGHT, _USUAL_SHARE, _CERTAIN = 1.5, 0.12, 0.985
 _MARGINS = np.array([[1.2], [1.4], [1.4]])  # on the measured deviation of luma and chroma
 _FLOOR = 0.25  # no band is taken to be much fainter than this share of its channel's strongest
+_ROUNDING = 0.35  # the deviation that compression adds, in its steps
 _WHITE_TOLERANCE = 1.45
 _GRID = 64  # frequencies along a side, for the covariance of a patch
 
@@ -53,6 +55,8 @@ class CameraNoise:
     """The deviation in luma and any chroma at each of the meter's `FREQUENCIES`."""
     gains: Floats
     """At each of the meter's `TONES`. Over the picture, their mean square is 1."""
+    rounding: float = 0.0
+    """The deviation of the file's own compression error, which is removed with the noise."""
     kind = "camera"
 
     @property
@@ -64,7 +68,7 @@ class CameraNoise:
     def halved(self) -> "CameraNoise":
         """What is left in the picture at half its size."""
         lower = _radial(self.spectrum, np.zeros(1), FREQUENCIES / 2)[0].T
-        return CameraNoise(lower / 2, self.gains)
+        return CameraNoise(lower / 2, self.gains, self.rounding / 2)
 
     def covariance(self, side: int, channels: int) -> Floats:
         power = np.square(self._assumed(*[2 * np.abs(np.fft.fftfreq(_GRID))] * 2))
@@ -88,8 +92,9 @@ class CameraNoise:
 
     def _assumed(self, down: np.ndarray, across: np.ndarray) -> Floats:
         """Too little filtering costs more than too much, and faint bands are the least certain."""
-        floor = _FLOOR * self.spectrum.max(axis=1, keepdims=True)
-        return _radial(_MARGINS[: len(floor)] * np.hypot(self.spectrum, floor), down, across)
+        spectrum = np.hypot(self.spectrum, self.rounding)
+        floor = _FLOOR * spectrum.max(axis=1, keepdims=True)
+        return _radial(_MARGINS[: len(floor)] * np.hypot(spectrum, floor), down, across)
 
 
 Noise = WhiteNoise | CameraNoise
@@ -101,8 +106,10 @@ class Found(NamedTuple):
     """Whether it may be the texture of a clean picture."""
 
 
-def estimate_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> Found | None:
-    """The noise in (height, width, 1 or 3) samples, or None if they are clean."""
+def estimate_noise(
+    samples: np.ndarray, visible: np.ndarray | None = None, file: bytes | None = None
+) -> Found | None:
+    """The noise in (height, width, 1 or 3) samples from any `file`, or None if they are clean."""
     reading = read_noise(samples, visible)
     white = WhiteNoise(white_level(samples, visible))
     if reading is None:  # So small a picture shows only strong white noise for what it is.
@@ -115,6 +122,9 @@ def estimate_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> Fo
     is_texture = noise.level > _STRONG and reading.belief < _LIKELY
     if evidence < _CLEAN_BELOW or noise.level < _FAINTEST or is_texture:
         return None
+    if noise is camera and (compression := compression_of(samples, file)):
+        # The meter leaves that error out. It is limited, since coarse steps mostly yield zeros.
+        noise = replace(camera, rounding=min(_ROUNDING * compression.luma.step, camera.level))
     may_be_texture = reading.share < _USUAL_SHARE and reading.belief < _CERTAIN
     return Found(noise, bool(evidence < _DOUBTFUL_BELOW or may_be_texture))
 

@@ -10,7 +10,6 @@ from patchspark.core.restore.planes import Floats
 BLOCK = 8
 _WAVES = dct(np.eye(BLOCK), norm="ortho", axis=0)
 _TRANSFORM = np.kron(_WAVES, _WAVES).astype(np.float32)
-_REACH = 0.45  # of a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +24,12 @@ class Quantiser:
         """The typical step of the low frequencies, which hold most of a picture."""
         return float(self.steps[:3, :3].mean())
 
-    def project(self, estimate: Floats, observed: Floats) -> Floats:
-        """Move an estimate of the plane to where the file allows it to be."""
-        reach = _REACH * self.steps.ravel()
+    def project(self, estimate: Floats, observed: Floats, reach: float = 0.45) -> Floats:
+        """Move an estimate of the plane to within `reach` steps of what the file holds."""
+        limits = reach * self.steps.ravel()
         excess = to_blocks(estimate - observed, self.offset)
         # Softly, since the truth is seldom at the very end of its interval.
-        allowed = excess / np.sqrt(np.sqrt(1 + np.square(np.square(excess / reach))))
+        allowed = excess / np.sqrt(np.sqrt(1 + np.square(np.square(excess / limits))))
         return observed + from_blocks(allowed, self.offset, observed.shape)
 
 
@@ -41,6 +40,15 @@ def to_blocks(plane: Floats, offset: tuple[int, int]) -> Floats:
     rows, columns = (side // BLOCK for side in padded.shape)
     blocks = padded.reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2).reshape(-1, BLOCK**2)
     return (blocks @ _TRANSFORM.T).reshape(rows, columns, -1)
+
+
+def whole_blocks(plane: Floats, offset: tuple[int, int]) -> Floats:
+    """The coefficients of the blocks that no edge cuts, a row for each."""
+    inner = plane[-offset[0] % BLOCK :, -offset[1] % BLOCK :]
+    rows, columns = (side // BLOCK * BLOCK for side in inner.shape)
+    if not (rows and columns):
+        return np.zeros((1, BLOCK**2), np.float32)
+    return to_blocks(inner[:rows, :columns], (0, 0)).reshape(-1, BLOCK**2)
 
 
 def from_blocks(blocks: Floats, offset: tuple[int, int], shape: tuple[int, ...]) -> Floats:

@@ -12,6 +12,7 @@ from patchspark.core.restore.chroma import enlarge_chroma
 from patchspark.core.restore.clipping import is_clipped
 from patchspark.core.restore.compression import compression_of
 from patchspark.core.restore.denoiser import Denoiser
+from patchspark.core.restore.harshness import is_harsh, softened
 from patchspark.core.restore.mixture import Mixture
 from patchspark.core.restore.noise import Found, WhiteNoise, estimate_noise
 from patchspark.core.restore.planes import Floats, from_ycc, to_ycc
@@ -27,8 +28,8 @@ _UPSCALE_TILING = Tiling(side=384, margin=16, multiple=16)
 _DENOISE_TILING = Tiling(side=1008, margin=24, multiple=12)
 _AS_GOOD_AS_CLEAN = 98  # a JPEG quality
 _LEAST_LEARNT = 20  # below this quality, colour is not smoothed, and results lean to bicubic
-_LEAST_FOR_PAGES = 10  # a quality, for each step of the factor above 1
-_PAGE_SHARE = 0.25  # of nearly black or white pixels, which marks a page or a drawing
+_PAGE_QUALITIES = (25, 40)  # over which a page passes from bicubic to the cascade
+_LIGHT_PAGE, _DARK_PAGE = 0.3, 0.6  # the shares of nearly white or black pixels that mark one
 _HARMLESS = 2.4 / 255  # a root mean square change that, with rounding, keeps above 40 dB
 _STRIP = 256
 
@@ -56,34 +57,28 @@ class Upscaling:
             fallback = model if model.compressed else builtin_prior(self.factor).model
             cascade = cast(Cascade, cast(Upscaler, fallback).compressed)
             quantiser = compression.luma
-            doubt = self._doubt(compression.quality, colour)
+            doubt = _doubt(compression.quality, colour)
+        harsh, for_chroma = is_harsh(colour, self.factor, quantiser), None if doubt else compression
+        if harsh:  # The mean of two fair guesses is safer than either.
+            doubt = 1.0 if doubt else 0.5
 
         def enlarge(tile: Floats) -> Floats:
-            planes = to_ycc(tile)
+            planes = to_ycc(softened(tile) if harsh else tile)
             brightness = cascade.enlarge(Small(np.ascontiguousarray(planes[..., 0]), quantiser))
             large = brightness[..., None]
             if tile.shape[2] == 3:
-                chroma = enlarge_chroma(planes[..., 1:], brightness, None if doubt else compression)
+                chroma = enlarge_chroma(planes[..., 1:], brightness, for_chroma)
                 large = from_ycc(np.dstack([large, chroma]))
             return large + doubt * (bicubic(tile, self.factor) - large) if doubt else large
 
         colour = in_tiles(enlarge, colour, self._tiling, workers, advance)
-        findings = {"jpeg_quality": compression.quality} if compression else {}
+        findings = {"softened": harsh, "jpeg_quality": compression and compression.quality}
         return Restored(replace(picture, colour=colour, alpha=self._alpha(picture)), findings)
 
     def baseline(self, picture: Picture) -> Picture:
         """Enlarge by bicubic interpolation alone."""
         colour = self._interpolated(_visible_colour(picture))
         return replace(picture, colour=colour, alpha=self._alpha(picture))
-
-    def _doubt(self, quality: int, colour: np.ndarray) -> float:
-        """How much of the result is left to bicubic interpolation."""
-        if quality < _LEAST_FOR_PAGES * (self.factor - 1):
-            sample = to_float(colour[::4, ::4]).mean(axis=2)
-            # Print that is so crushed has become noise, which photos taught the cascade to remove.
-            if np.mean(np.abs(sample - 0.5) > 0.35) > _PAGE_SHARE:
-                return 1.0
-        return min(max(1 - quality / _LEAST_LEARNT, 0), 0.5)
 
     @property
     def _tiling(self) -> Tiling:
@@ -117,7 +112,8 @@ class Denoising:
                 " learn one from colour photos"
             )
         if self.noise is None:
-            found = estimate_noise(colour, None if picture.alpha is None else picture.alpha > 0)
+            visible = None if picture.alpha is None else picture.alpha > 0
+            found = estimate_noise(colour, visible, file)
         else:
             found = Found(WhiteNoise(self.noise / 255)) if self.noise else None
         if found is None:
@@ -142,6 +138,15 @@ Restorer = Upscaling | Denoising
 
 def unheeded(progress: float) -> None:
     """An `Advance` for work that no bar shows."""
+
+
+def _doubt(quality: int, colour: np.ndarray) -> float:
+    """How much of a JPEG's enlargement is left to bicubic interpolation."""
+    sample = to_float(colour[::4, ::4]).mean(axis=2)
+    # Crushed print has become noise, which photos taught the cascade to remove.
+    if np.mean(sample > 0.85) > _LIGHT_PAGE or np.mean(sample < 0.15) > _DARK_PAGE:
+        return float(np.interp(quality, _PAGE_QUALITIES, (1, 0)))
+    return min(max(1 - quality / _LEAST_LEARNT, 0), 0.5)
 
 
 def _hold_back(result: np.ndarray, given: np.ndarray) -> bool:
