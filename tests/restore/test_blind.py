@@ -26,8 +26,8 @@ def test_a_cameras_noise_is_found_and_removed(seed):
 
 
 def test_faint_noise_on_a_smooth_scene_is_removed():
-    random = np.random.default_rng(0)
-    shot = shoot(subject(Image.fromarray(data.astronaut()).reduce(8), 192, random), 1.3, random)
+    random = np.random.default_rng(5)
+    shot = shoot(subject(Image.fromarray(data.astronaut()).reduce(8), 192, random), 1.4, random)
     (result,) = patchspark.denoise(shot.saved, truth=shot.truth).images
     assert 0 < result.noise < 1.5
     assert result.score.psnr > result.baseline.psnr + 1

@@ -12,7 +12,9 @@ from patchspark.core.restore.planes import Floats, luma
 from patchspark.core.restore.quantisation import BLOCK, Quantiser, whole_blocks
 from patchspark.imaging.decode import to_float
 
-_BLUR = np.array([1, 6, 1]) / 8  # It halves the highest frequency, as a bicubic reduction does.
+# The share of a pixel that goes to each neighbour. The first halves the highest frequency, as a
+# bicubic reduction does. The cascade for JPEGs sharpens less.
+_BLUR, _JPEG_BLUR = 0.125, 0.08
 _LEAST_ODDS = -0.7  # a logarithm. Sharpening a harsh image costs more than softening a fine one.
 _MOST_PIXELS = 1_000_000
 _GROUPS = np.array([0, 1, 1, 2, 2, 3, 3, 4])  # of the frequencies along one side
@@ -30,8 +32,10 @@ def is_harsh(colour: np.ndarray, factor: int, quantiser: Quantiser | None) -> bo
     return bool(layer("harshness", "answer", hidden)[0] > _LEAST_ODDS)
 
 
-def softened(image: Floats) -> Floats:
-    return correlate1d(correlate1d(image, _BLUR, axis=0), _BLUR, axis=1)
+def softened(image: Floats, quantiser: Quantiser | None) -> Floats:
+    share = _JPEG_BLUR if quantiser else _BLUR
+    weights = [share, 1 - 2 * share, share]
+    return correlate1d(correlate1d(image, weights, axis=0), weights, axis=1)
 
 
 def describe(colour: np.ndarray, factor: int, quantiser: Quantiser | None) -> Floats:

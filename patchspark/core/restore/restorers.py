@@ -63,7 +63,7 @@ class Upscaling:
             doubt = 1.0 if doubt else 0.5
 
         def enlarge(tile: Floats) -> Floats:
-            planes = to_ycc(softened(tile) if harsh else tile)
+            planes = to_ycc(softened(tile, quantiser) if harsh else tile)
             brightness = cascade.enlarge(Small(np.ascontiguousarray(planes[..., 0]), quantiser))
             large = brightness[..., None]
             if tile.shape[2] == 3:
