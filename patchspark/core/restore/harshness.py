@@ -13,8 +13,8 @@ from patchspark.core.restore.quantisation import BLOCK, Quantiser, whole_blocks
 from patchspark.imaging.decode import to_float
 
 # The share of a pixel that goes to each neighbour. The first halves the highest frequency, as a
-# bicubic reduction does. The cascade for JPEGs sharpens less.
-_BLUR, _JPEG_BLUR = 0.125, 0.08
+# bicubic reduction does. A JPEG with coarse steps is sharpened less, and needs less.
+_BLURS, _STEPS = (0.125, 0.08), (5 / 255, 12 / 255)
 _LEAST_ODDS = -0.7  # a logarithm. Sharpening a harsh image costs more than softening a fine one.
 _MOST_PIXELS = 1_000_000
 _GROUPS = np.array([0, 1, 1, 2, 2, 3, 3, 4])  # of the frequencies along one side
@@ -33,7 +33,7 @@ def is_harsh(colour: np.ndarray, factor: int, quantiser: Quantiser | None) -> bo
 
 
 def softened(image: Floats, quantiser: Quantiser | None) -> Floats:
-    share = _JPEG_BLUR if quantiser else _BLUR
+    share = np.interp(quantiser.step if quantiser else 0, _STEPS, _BLURS)
     weights = [share, 1 - 2 * share, share]
     return correlate1d(correlate1d(image, weights, axis=0), weights, axis=1)
 
