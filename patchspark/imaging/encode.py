@@ -25,13 +25,6 @@ def encode(samples: np.ndarray, format: str = "PNG", **settings: Any) -> bytes:
     return _saved(pixels, format, **settings)
 
 
-def encode_deep(samples: np.ndarray) -> bytes:
-    """A PNG file in which plain 16-bit grey keeps its depth. Pillow writes no other so deep."""
-    if samples.dtype != np.uint16 or samples.ndim != 2:
-        return encode(samples)
-    return _saved(samples, "PNG")
-
-
 def encode_png(picture: Picture) -> bytes:
     """A PNG file that loses nothing of integer samples, and keeps 16 bits of floats.
 

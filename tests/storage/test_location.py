@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from patchspark import InputError
+from patchspark.storage.hdfs import _explaining
 from patchspark.storage.location import Location
 from patchspark.storage.walk import find, walk
 
@@ -66,9 +67,14 @@ def test_a_walk_gives_every_file_in_name_order(folder):
     assert list(walk(folder / "missing")) == []
 
 
-def test_hdfs_failures_are_one_line(hdfs):
-    with pytest.raises(InputError, match="no colon"):
-        Location.of(f"{hdfs}/12:30").exists()
+def test_a_name_that_an_older_namenode_refuses_is_explained():
+    """Hadoop 3.5, which the other tests run, does not refuse to look up a name with a colon."""
+    said = 'RPCError("org.apache.hadoop.fs.InvalidPathException", "Invalid path name /12:30")'
+    with pytest.raises(InputError, match="no colon"), _explaining("hdfs://node/12:30"):
+        raise RuntimeError(said)
+
+
+def test_a_namenode_that_is_down_is_one_line():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         service = f"hdfs://127.0.0.1:{deaf.getsockname()[1]}"
