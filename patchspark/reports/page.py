@@ -30,7 +30,11 @@ def short_name(name: object) -> str:
     return file if is_telling or not folders else f"{folders[-1]}/{file}".lstrip("/")
 
 
-_TEMPLATES.filters |= {"count": "{:,.0f}".format, "name": short_name}
+def _without_folders(sentence: object) -> str:
+    return re.sub(r"(?<![^\s(])(?:\w+://[^/\s]*)?/(?:[^/\n]*[^/\s]/)+", "", str(sentence))
+
+
+_TEMPLATES.filters |= {"count": "{:,.0f}".format, "name": short_name, "names": _without_folders}
 
 
 def render(template: str, **values: Any) -> bytes:
