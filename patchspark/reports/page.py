@@ -9,7 +9,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from patchspark.imaging.encode import encode, to_uint8
 from patchspark.imaging.resize import shrink
-from patchspark.storage.output import REPORT_FILE as REPORT_FILE
 
 _TEMPLATES = Environment(
     loader=PackageLoader("patchspark.reports"),
