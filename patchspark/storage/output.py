@@ -79,6 +79,10 @@ class Output:
             raise InputError(f"{target} is a folder, not a result: use another output folder")
         return self._staging / name
 
+    def is_first_run(self, since: PathLike) -> bool:
+        """A standing job gives its own output as `--since`, which at first holds no result."""
+        return Location.of(since).real() == self.folder.real() and self._earlier_run is None
+
     def checkpoints(self, settings: Mapping[str, Any]) -> Location:
         """A folder that outlives a killed run, and is found again only under equal `settings`."""
         key = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())

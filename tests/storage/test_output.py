@@ -126,3 +126,10 @@ def test_outputs_mirror_their_inputs_and_never_collide(tmp_path):
 
 def test_a_formula_stays_text_in_csv():
     assert csv_bytes([{"name": "=1+1", "value": -1.5}]) == b"name,value\r\n'=1+1,-1.5\r\n"
+
+
+def test_a_job_that_names_its_own_output_is_a_first_run_until_one_has_finished(tmp_path):
+    output = Output(tmp_path / "out")
+    assert output.is_first_run(tmp_path / "out") and not output.is_first_run(tmp_path / "other")
+    output.finish("verb", {})
+    assert not Output(tmp_path / "out", overwrite=True).is_first_run(tmp_path / "out")
