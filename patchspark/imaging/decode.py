@@ -192,7 +192,7 @@ def _stored_layers(content: bytes, format: str) -> tuple[Layers, Cicp | bytes | 
     if isinstance(space, Cicp) and format != "PNG":
         deep = heif.full_depth(image, content)
     else:
-        deep = deep_samples(image, content, format)
+        deep = deep_samples(image, content)
     if deep is None or format not in ("HEIF", "AVIF"):  # Loading may turn it, or find its EXIF.
         image.load()
     layers = _layers(image) if deep is None else _split(deep, image.info.get("transparency"))

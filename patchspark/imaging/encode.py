@@ -22,7 +22,10 @@ def encode(samples: np.ndarray, format: str = "PNG", **settings: Any) -> bytes:
     pixels = to_uint8(samples)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
-    return _saved(pixels, format, **settings)
+    buffer = io.BytesIO()
+    # On photos, higher levels take several times as long for a few percent.
+    Image.fromarray(pixels).save(buffer, format, **{"compress_level": 2, **settings})
+    return buffer.getvalue()
 
 
 def encode_png(picture: Picture) -> bytes:
@@ -36,10 +39,3 @@ def encode_png(picture: Picture) -> bytes:
     from imagecodecs import png_encode
 
     return bytes(png_encode(np.ascontiguousarray(to_uint16(samples))))
-
-
-def _saved(pixels: np.ndarray, format: str, **settings: Any) -> bytes:
-    buffer = io.BytesIO()
-    # On photos, higher levels take several times as long for a few percent.
-    Image.fromarray(pixels).save(buffer, format, **{"compress_level": 2, **settings})
-    return buffer.getvalue()

@@ -27,7 +27,7 @@ def sound_png(content: bytes) -> tuple[bytes, bytes | None]:
         data = chunk[8:-4]
         if not kind[:1].islower() or kind == b"fdAT":
             kept.append(chunk)
-        elif not _is_intact(chunk) or len(data) < lengths.get(kind, 0):
+        elif not _is_intact(chunk) or len(data) != (lengths.get(kind) or len(data)):
             continue
         elif kind not in (b"iCCP", b"tEXt", b"zTXt", b"iTXt"):
             kept.append(chunk)

@@ -133,7 +133,7 @@ def _is_beyond_pillow(content: bytes, format: str) -> bool:
     if format not in ("PNG", "TIFF"):
         return format in ("HEIF", "AVIF", "JXL")
     is_unusual = (cicp_of if format == "PNG" else unusual_tiff)(content) is not None
-    return is_unusual or deep_samples(header_of(content), content, format) is not None
+    return is_unusual or deep_samples(header_of(content), content) is not None
 
 
 def _srgb_profile(image: Image.Image) -> bytes | None:

@@ -46,9 +46,9 @@ def _suits_pillow(page: Any, channels: int) -> bool:
     is_planar = page.planarconfig == 2 and page.samplesperpixel > 1
     if page.samplesperpixel > channels:
         has_alpha = page.samplesperpixel == 4 and page.extrasamples == (_ALPHA,)
-        return has_alpha and channels == 3 and not is_planar and page.bitspersample in (8, 16)
+        return has_alpha and channels == 3 and not is_planar and page.bitspersample == 8
     if page.bitspersample == 16:
-        return page.photometric in (_BLACK_IS_ZERO, _RGB) and not is_planar
+        return page.photometric == _BLACK_IS_ZERO
     return page.bitspersample == 8 or (channels == 1 and page.bitspersample in (1, 2, 4))
 
 
