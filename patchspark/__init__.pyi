@@ -643,6 +643,16 @@ class Corpus(_Corpus):
         engine: EngineLike = ...,
         **keywords: Unpack[_BenchmarkKeywords],
     ) -> BenchmarkResult: ...
+    def collect(
+        self,
+        sources: PathLike | Sequence[PathLike],
+        *,
+        output: PathLike,
+        overwrite: bool = ...,
+        options: IngestOptions = ...,
+        engine: EngineLike = ...,
+        **keywords: Unpack[_CollectKeywords],
+    ) -> IngestResult: ...
     def compact(
         self,
         *,
@@ -678,6 +688,37 @@ class Corpus(_Corpus):
         engine: EngineLike = ...,
         **keywords: Unpack[_DenoiseKeywords],
     ) -> Restoration: ...
+    def estimate_audit(
+        self,
+        queries: ImagesLike,
+        *,
+        target: EstimateOptions = ...,
+        options: AuditOptions = ...,
+        subset: Subset = ...,
+        engine: EngineLike = ...,
+        **keywords: Unpack[_EstimateAuditKeywords],
+    ) -> Estimate: ...
+    def estimate_dedup(
+        self,
+        *,
+        target: EstimateOptions = ...,
+        options: DedupOptions = ...,
+        subset: Subset = ...,
+        engine: EngineLike = ...,
+        **keywords: Unpack[_EstimateDedupKeywords],
+    ) -> Estimate: ...
+    def estimate_denoise(
+        self,
+        images: ImagesLike,
+        /,
+        *,
+        prior: PathLike | Prior | None = ...,
+        target: EstimateOptions = ...,
+        options: DenoiseOptions = ...,
+        subset: Subset = ...,
+        engine: EngineLike = ...,
+        **keywords: Unpack[_EstimateDenoiseKeywords],
+    ) -> Estimate: ...
     def estimate_search(
         self,
         queries: ImagesLike,
@@ -688,6 +729,30 @@ class Corpus(_Corpus):
         subset: Subset = ...,
         engine: EngineLike = ...,
         **keywords: Unpack[_EstimateSearchKeywords],
+    ) -> Estimate: ...
+    def estimate_study(
+        self,
+        queries: ImagesLike,
+        *,
+        target: EstimateOptions = ...,
+        plan: StudyOptions = ...,
+        options: SearchOptions = ...,
+        subset: Subset = ...,
+        engine: EngineLike = ...,
+        **keywords: Unpack[_EstimateStudyKeywords],
+    ) -> Estimate: ...
+    def estimate_upscale(
+        self,
+        images: ImagesLike,
+        /,
+        *,
+        factor: int,
+        prior: PathLike | Prior | None = ...,
+        target: EstimateOptions = ...,
+        options: UpscaleOptions = ...,
+        subset: Subset = ...,
+        engine: EngineLike = ...,
+        **keywords: Unpack[_EstimateUpscaleKeywords],
     ) -> Estimate: ...
     def evaluate_aspect(
         self,
@@ -749,6 +814,18 @@ class Corpus(_Corpus):
         engine: EngineLike = ...,
         **keywords: Unpack[_ReconstructKeywords],
     ) -> Reconstruction: ...
+    def refresh_aspect(
+        self,
+        *,
+        output: PathLike,
+        overwrite: bool = ...,
+        when: RefreshOptions = ...,
+        network: AspectNetwork = ...,
+        options: AspectTraining = ...,
+        subset: Subset = ...,
+        engine: EngineLike = ...,
+        **keywords: Unpack[_RefreshAspectKeywords],
+    ) -> Refresh: ...
     def remove(
         self,
         *,

@@ -32,7 +32,7 @@ class UndecodableImageError(PatchsparkError):
 
 
 def missing_library(name: str) -> InputError:
-    return InputError(f"this needs {name}: install the extra, patchspark[aspect]")
+    return InputError(f"this needs {name}: install patchspark's `aspect` extra")
 
 
 @contextmanager

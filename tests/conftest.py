@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from patchspark import EngineOptions
 from patchspark.cli.main import main
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # No test may ask the machine for a role.
+logging.getLogger("patchspark.jit").disabled = True  # What is compiled first depends on the cache.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -18,10 +20,10 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def folder_cache(tmp_path_factory):
     """Keeps what is remembered about plain folders out of the user's own cache."""
-    folder = str(tmp_path_factory.mktemp("cache"))
+    folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("patchspark.corpus.folder_cache._user_cache", lambda: folder)
-        yield
+        patch.setattr("patchspark.corpus.folder_cache._user_cache", lambda: str(folder))
+        yield folder
 
 
 @pytest.fixture(scope="session")

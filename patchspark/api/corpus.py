@@ -18,9 +18,11 @@ from patchspark.options.subset import Subset
 from patchspark.storage.location import Location, PathLike
 
 METHODS = (
-    *("ingest", "info", "export", "remove", "compact", "repair", "dedup", "audit"),
-    *("search", "search_patches", "fetch_patches", "estimate_search", "reconstruct"),
-    *("benchmark", "study", "upscale", "denoise", "train_aspect", "evaluate_aspect"),
+    *("ingest", "info", "export", "remove", "compact", "repair", "collect", "dedup", "audit"),
+    *("search", "search_patches", "fetch_patches", "reconstruct", "benchmark", "study"),
+    *("upscale", "denoise", "train_aspect", "evaluate_aspect", "refresh_aspect"),
+    *("estimate_search", "estimate_dedup", "estimate_audit", "estimate_study"),
+    *("estimate_upscale", "estimate_denoise"),
 )
 _SHOWN_COLUMNS = ["image_id", "source", "format", "width", "height", "bytes", "metadata"]
 
@@ -48,11 +50,21 @@ class Corpus(Opened):
         return self._selection().catalog.select(_SHOWN_COLUMNS)
 
     def pixels(self, image_id: str) -> np.ndarray:
-        """One image, upright and in sRGB: uint8 or uint16, shape (height, width, 3)."""
-        selection = self._selection()
-        number = pc.index(selection.catalog["image_id"], str(image_id)).as_py()
-        if number < 0:
-            raise InputError(f"{image_id} is not the id of an image in {self.location}")
+        """One image, upright and in sRGB: uint8 or uint16, shape (height, width, 3).
+
+        Give its `image_id` or its `source`, as any table of results has them.
+        """
+        selection, wanted = self._selection(), str(image_id)
+        ids = selection.catalog["image_id"]
+        if (number := pc.index(ids, wanted).as_py()) < 0:
+            names = selection.names()
+            named = names["image_id"].filter(pc.equal(names["name"], wanted))
+            if len(named) != 1:
+                raise InputError(
+                    f"{wanted} is the id or name of {len(named)} images in {self.location}:"
+                    " give an `image_id` of its catalog"
+                )
+            number = pc.index(ids, named[0]).as_py()
         return next(selection.partitions(1, np.array([number]))[0].read()).pixels()
 
     def _selection(self) -> Selection:

@@ -13,6 +13,7 @@ logger = logging.getLogger(__name__)
 
 _PASSED_OVER = {
     "duplicates": "already stored",
+    "amended": "of them with new metadata",
     "failed": "failed",
     "ignored": "ignored as not images",
     "filtered": "filtered out",

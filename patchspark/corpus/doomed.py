@@ -14,6 +14,7 @@ from patchspark.corpus.globs import matches, no_match
 from patchspark.corpus.names import image_names
 from patchspark.corpus.snapshot import Snapshot
 from patchspark.errors import InputError
+from patchspark.progress import some_names
 
 _ID = re.compile(r"[0-9a-f]{8,64}")
 _LISTED = 20
@@ -63,17 +64,16 @@ def doomed_by_name(corpus: Snapshot, globs: Sequence[str], shared: str | None) -
     outside = outside.filter(pc.is_in(outside["image_id"], inside["image_id"]))
     if len(outside) and shared is None:
         raise InputError(_shared_names(outside))
-    stays = pc.is_in(inside["image_id"], outside["image_id"][: len(outside) * (shared == "keep")])
+    spared = outside if shared == "keep" else outside[:0]
+    stays = pc.is_in(inside["image_id"], spared["image_id"])
     return Doomed(inside["image_id"].filter(pc.invert(stays)).unique(), inside.filter(stays))
 
 
 def _shared_names(outside: pa.Table) -> str:
-    listed = ", ".join(sorted(outside["name"].to_pylist())[:_LISTED])
-    more = f" and {len(outside) - _LISTED:,} more" if len(outside) > _LISTED else ""
     return (
-        f"nothing was removed, as the same images also have names outside the pattern: {listed}"
-        f"{more}. Give --shared remove to remove them under all their names, or --shared keep to"
-        " keep them under these"
+        "nothing was removed, as the same images also have names outside the pattern:"
+        f" {some_names(sorted(outside['name'].to_pylist()), _LISTED)}. Give --shared remove to"
+        " remove them under all their names, or --shared keep to keep them under these"
     )
 
 

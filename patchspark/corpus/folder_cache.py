@@ -27,7 +27,6 @@ FACTS = pa.schema(
     [
         ("name", pa.large_string()),
         ("stamp", pa.large_string()),
-        ("status", pa.string()),
         ("reason", pa.string()),
         ("lasts", pa.bool_()),
         ("image_id", pa.string()),

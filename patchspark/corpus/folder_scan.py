@@ -15,9 +15,8 @@ import pyarrow.compute as pc
 from patchspark.corpus.columns import joined, no_rows
 from patchspark.corpus.folder_cache import FACTS, FILES, FolderCache
 from patchspark.corpus.runs import runs_within
-from patchspark.corpus.schema import Status
 from patchspark.corpus.sources.archives import ListArchives
-from patchspark.corpus.sources.files import FetchError, read_files
+from patchspark.corpus.sources.files import OPENING_COST, FetchError, read_files, reason_of
 from patchspark.corpus.sources.items import ITEMS, Item, Listing, items_of
 from patchspark.corpus.sources.survey import survey_sources
 from patchspark.errors import NoImagesError
@@ -34,8 +33,6 @@ logger = logging.getLogger(__name__)
 
 _THREADS = 8
 _TASK_BYTES = 8 * 10**6
-_FILE_BYTES = 30_000
-"""What opening a file costs, as bytes read."""
 
 
 def scan_folder(folder: Location, cache: FolderCache) -> tuple[pa.Table, bool]:
@@ -138,7 +135,7 @@ def _facts(items: pa.Table, cache: FolderCache) -> pa.Table:
 
 def _examine_all(items: list[Item], found: list[pa.Table]) -> None:
     def cost(run: list[Item]) -> int:
-        return sum(item.size + _FILE_BYTES for item in run)
+        return sum(item.size + OPENING_COST for item in run)
 
     # A compressed archive can be read only from its start, so one task takes all of it.
     streams = groupby(enumerate(items), lambda pair: pair[1].file if pair[1].lead else pair[0])
@@ -154,34 +151,23 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def _examine(items: list[Item], advance: Advance) -> pa.Table:
-    rows = [_failure(item, item.problem, lasts=False) for item in items if item.problem]
-    for number, content in read_files(
-        (n, item) for n, item in enumerate(items) if not item.problem
-    ):
-        rows.append(_describe(items[number], content))
+    rows = []
+    for number, content in read_files(enumerate(items)):
+        item = items[number]
+        rows.append({"name": item.name, "stamp": item.stamp, **_describe(item, content)})
         advance(1)
     return pa.Table.from_pylist(rows, FACTS)
 
 
 def _describe(item: Item, content: bytes | FetchError | None) -> dict:
-    row = {"name": item.name, "stamp": item.stamp, "lasts": True}
     if content is None:
-        return row | {"status": Status.IGNORED.value}
+        return {"lasts": True}
     if isinstance(content, FetchError):
-        return _failure(item, content, lasts=extension_of(item.name) in RAW_EXTENSIONS)
+        is_raw = extension_of(item.name) in RAW_EXTENSIONS and not item.problem
+        return {"reason": reason_of(content), "lasts": is_raw}
     try:
         found = validate(content)
     except (UnreadableImageError, MemoryError) as error:
-        return _failure(item, error, lasts=not isinstance(error, MemoryError))
-    described = {
-        "image_id": hashlib.sha256(content).hexdigest(),
-        "bytes": len(content),
-        **vars(found),
-    }
-    return row | {"status": Status.IMAGE.value, **described}
-
-
-def _failure(item: Item, error: Exception | str, *, lasts: bool) -> dict:
-    reason = (str(error) or repr(error)).encode(errors="backslashreplace").decode()
-    row = {"name": item.name, "stamp": item.stamp, "lasts": lasts}
-    return row | {"status": Status.FAILED.value, "reason": reason}
+        return {"reason": reason_of(error), "lasts": not isinstance(error, MemoryError)}
+    image_id = hashlib.sha256(content).hexdigest()
+    return {"image_id": image_id, "bytes": len(content), "lasts": True, **vars(found)}

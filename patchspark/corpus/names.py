@@ -10,11 +10,13 @@ from patchspark.corpus.columns import (
     first_rows,
     flags_in,
     id_keys,
+    joined,
     lengths,
     split_at,
     take_rows,
     text_column,
 )
+from patchspark.corpus.schema import AMENDED
 
 _COLUMNS = ["image_id", "name", "path", "metadata"]
 _UNKNOWN = np.iinfo(np.int64).max
@@ -53,6 +55,18 @@ def called(rows: pa.Table, names: pa.Table) -> pa.Table:
         values = pc.coalesce(first[given], rows[column])
         rows = rows.set_column(rows.schema.get_field_index(column), column, values)
     return rows
+
+
+def amended(rows: pa.Table, name: str, records: pa.Table) -> pa.Table:
+    """The rows, with any metadata that came later for their `image_id` and their column `name`."""
+    later = records.filter(pc.is_in(records["reason"], text_column([AMENDED])))
+    if not len(later):
+        return rows
+    later = later[::-1]
+    keys = joined(later["image_id"], later["name"])
+    newest = later["metadata"].take(pc.index_in(joined(rows["image_id"], rows[name]), keys))
+    metadata = pc.coalesce(newest, rows["metadata"])
+    return rows.set_column(rows.schema.get_field_index("metadata"), "metadata", metadata)
 
 
 def _with_seen(names: pa.Table, hidden: np.ndarray) -> pa.Table:

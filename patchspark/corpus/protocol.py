@@ -50,6 +50,10 @@ def check_writable(corpus: Location, state: LogState, effect: Effect) -> None:
         )
 
 
+def is_writable(state: LogState, effect: Effect) -> bool:
+    return not any(_obstacles_to_writing(state, effect))
+
+
 def columns_of(state: LogState) -> list[dict]:
     return json.loads(state.metadata["schemaString"])["fields"]
 

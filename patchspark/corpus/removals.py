@@ -34,12 +34,15 @@ class Barred:
 
     pictures: frozenset[str] = frozenset()
     pixel_counts: frozenset[int] = frozenset()
+    places: frozenset[tuple[str, int]] = frozenset()
+    """Each name and pixel count of those that left no digest of their picture, as in format 1."""
 
-    def holds(self, content: bytes, found: Description) -> bool:
+    def holds(self, name: str, content: bytes, found: Description) -> bool:
         """Whether this is a removed picture under other tags."""
-        if found.width * found.height not in self.pixel_counts:
-            return False
-        return known_picture(content) in self.pictures
+        pixels = found.width * found.height
+        if (name, pixels) in self.places:
+            return True
+        return pixels in self.pixel_counts and known_picture(content) in self.pictures
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,6 @@ class Removals:
     def ids(self) -> pa.ChunkedArray:
         """Of the removed images."""
         return self.rows["image_id"].filter(self.rows["name"].is_null())
-
-    def barred(self) -> Barred:
-        known = self.rows.select(["picture", "pixels"]).drop_null()
-        return Barred(*(frozenset(column.to_pylist()) for column in known.columns))
 
     def names_among(self, ids: pa.ChunkedArray, names: pa.ChunkedArray) -> np.ndarray:
         """Which of the names were taken from an image that stayed."""

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from patchspark.corpus.columns import joined, no_rows, take_rows
 from patchspark.corpus.commit import Change, Run, commit
 from patchspark.corpus.files import Author
+from patchspark.corpus.names import amended
 from patchspark.corpus.protocol import Effect, check_writable
 from patchspark.corpus.schema import CATALOG
 from patchspark.corpus.snapshot import Snapshot
@@ -42,6 +43,8 @@ def replace_files(corpus: Snapshot, replacement: Replacement, run: Run) -> Snaps
     staying = without_rows(rows, replacement.without)
     if replacement.operation == "remove":
         staying = corpus.renamed(staying)
+    if Effect.ADDS in replacement.effect:
+        staying = amended(staying, "source", corpus.names())
     parts = list(filter(len, rows_by_file(staying, replacement.groups)))
     try:
         written = Written.join(run(Rewrite(corpus.location, author), parts))

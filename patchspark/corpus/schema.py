@@ -59,6 +59,9 @@ NAMES = pa.schema(
 )
 """What became of each file or URL that was tried, in the state that its `stamp` tells."""
 
+AMENDED = "amended"
+"""The `reason` of a record whose `metadata` replaces what its image had under that name."""
+
 REMOVALS = pa.schema(
     [
         ("image_id", pa.string()),

@@ -1,6 +1,5 @@
 """Checks stored images against their ids."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,10 +24,13 @@ class Scrub:
         left, damaged = take_rows(entries, storage_order(entries)), [entries[:0]]
         while len(left):
             sound = 0
-            with suppress(*[DamagedCorpusError] * self.carry_on):
+            try:
                 for _, content in read_contents(self.corpus, left):
                     sound += 1
                     advance(len(content) / 1e6)
+            except DamagedCorpusError:
+                if not self.carry_on:
+                    raise
             damaged.append(take_rows(left, np.arange(sound, min(sound + 1, len(left)))))
             left = left[sound + 1 :]
         return pa.concat_tables(damaged)

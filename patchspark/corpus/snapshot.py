@@ -25,9 +25,10 @@ from patchspark.corpus.index import SegmentStore
 from patchspark.corpus.log import LOG_FOLDER, Commit, LogListing, damaged, read_commit
 from patchspark.corpus.log_state import LogState, replay
 from patchspark.corpus.manifest import Manifest, read_manifest
-from patchspark.corpus.names import called, image_names
+from patchspark.corpus.names import amended, called, image_names
 from patchspark.corpus.protocol import check_readable
-from patchspark.corpus.removals import Removals, editions, read_removals, removals_of
+from patchspark.corpus.reader import pixel_counts
+from patchspark.corpus.removals import Barred, Removals, editions, read_removals, removals_of
 from patchspark.corpus.salvage import IndexRows, distinct, salvage
 from patchspark.corpus.schema import CATALOG, NAMES
 from patchspark.errors import DamagedCorpusError, InputError
@@ -121,7 +122,7 @@ class Snapshot:
     def catalog(self) -> pa.Table:
         """The stored images in id order: every column but the bytes, and where those are."""
         images = take_rows(self._images, first_row_of_each_id(self._images["image_id"]))
-        return self.renamed(images)
+        return amended(self.renamed(images), "source", self.names())
 
     @cached_property
     def image_names(self) -> pa.Table:
@@ -159,7 +160,7 @@ class Snapshot:
 
     def names_of(self, rows: pa.Table) -> pa.Table:
         """The names of these images, but those that were removed while the image had another."""
-        names = image_names(rows, self.names())
+        names = amended(image_names(rows, self.names()), "name", self.names())
         is_removed = self.removals.names_among(names["image_id"], names["name"])
         if not is_removed.any():
             return names
@@ -173,6 +174,19 @@ class Snapshot:
             return rows
         parts = [rows.filter(~is_stale), called(rows.filter(is_stale), self.image_names)]
         return take_rows(pa.concat_tables(parts), np.argsort(np.argsort(is_stale, kind="stable")))
+
+    def barred(self) -> Barred:
+        """What an ingest must pass over, beside the removed ids."""
+        removed = self.removals.rows.filter(self.removals.rows["name"].is_null())
+        known = removed.select(["picture", "pixels"]).drop_null()
+        pictures, counts = (frozenset(column.to_pylist()) for column in known.columns)
+        if not len(unknown := removed["image_id"].filter(removed["picture"].is_null())):
+            return Barred(pictures, counts)
+        rows = self.known_rows.filter(pc.is_in(self.known_rows["image_id"], unknown))
+        names = image_names(rows, self.names())
+        pixels = pixel_counts(rows.take(pc.index_in(names["image_id"], rows["image_id"])))
+        places = zip(names["name"].to_pylist(), pixels.tolist(), strict=True)
+        return Barred(pictures, counts, frozenset(places))
 
     def stored_ids(self) -> pa.ChunkedArray:
         """In no order, and perhaps with repeats: quicker to get than the catalog."""

@@ -86,21 +86,18 @@ def select_from(
             )
         catalog = called(catalog.filter(_among(catalog, included)), included)
     if subset.exclude:
-        excluded = corpus.image_names.filter(
-            _matching(corpus.image_names, subset.exclude, strict, True)
-        )
+        names = corpus.image_names
+        excluded = names.filter(_matching(names, subset.exclude, strict, may_all_miss=True))
         catalog = catalog.filter(pc.invert(_among(catalog, excluded)))
-        _note_other_capitals(
-            corpus.image_names.filter(_among(corpus.image_names, catalog)), subset.exclude
-        )
+        _note_other_capitals(names.filter(_among(names, catalog)), subset.exclude)
     if not len(catalog):
         raise InputError(
             f"--include and --exclude leave no image of {corpus.location},"
             f" whose names look like {corpus.catalog['source'][0]}"
         )
-    names = functools.partial(_selected_names, corpus, included)
+    read_names = functools.partial(_selected_names, corpus, included)
     failures = () if isinstance(corpus, Snapshot) else corpus.failures
-    selection = Selection(corpus.location, corpus.version, catalog, names, failures)
+    selection = Selection(corpus.location, corpus.version, catalog, read_names, failures)
     if subset.images is not None:
         selection = selection.take(selection.shuffled(subset.seed)[: subset.images])
     return selection

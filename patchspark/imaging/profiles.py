@@ -43,8 +43,10 @@ def in_srgb(colour: np.ndarray, profile: bytes) -> np.ndarray:
     if is_grey:
         return _grey_curve(transform)[colour]
     if is_deep:  # Pillow's colour management stops at 8 bits.
-        rounded = np.rint(colour / np.float32(257)).astype(np.uint8)
-        return in_srgb(rounded, profile) * np.uint16(257)
+        from imagecodecs import cms_profile, cms_transform
+
+        spaces = {"colorspace": "rgb", "outcolorspace": "rgb"}
+        return cms_transform(np.ascontiguousarray(colour), profile, cms_profile("srgb"), **spaces)
     return np.asarray(transform.apply(Image.fromarray(colour)))
 
 

@@ -1,6 +1,7 @@
 """Declares an option once: its default, its help, and the values that it accepts."""
 
 import math
+import os
 from collections.abc import Callable, Collection
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
@@ -52,10 +53,10 @@ class Options:
             value = getattr(self, declared.name)
             if value is None:
                 continue
-            if isinstance(declared.default, tuple) and isinstance(value, str | Real):
+            if isinstance(declared.default, tuple) and isinstance(value, str | Real | os.PathLike):
                 value = (value,)
             if hasattr(value, "__len__") and not (isinstance(value, str) or callable(value)):
-                value = tuple(value)
+                value = tuple(os.fspath(v) if isinstance(v, os.PathLike) else v for v in value)
                 object.__setattr__(self, declared.name, value)
             if declared.metadata["spec"].needs_one and value == ():
                 raise InputError(f"{flag_of(declared)} needs at least one value")

@@ -30,14 +30,11 @@ class Saved(NamedTuple):
 
 
 class Checkpoints:
-    """The saved passes of one run, a file for each. Without a folder, nothing is saved."""
+    """Where the passes of one run are saved, a file for each. Without a folder, none is."""
 
     def __init__(self, folder: Location | None) -> None:
         self.folder, self.started = folder, time.monotonic()
         self.earlier = set(folder.names() if folder else ())
-
-    def of(self, fold: Fold[Any], selection: Selection, numbers: np.ndarray | None) -> "PassFile":
-        return PassFile(self, fold, selection, numbers)
 
 
 class PassFile:

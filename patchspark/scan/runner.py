@@ -16,7 +16,7 @@ from patchspark.engines.base import Engine, Result
 from patchspark.engines.start import EngineLike, start_engine
 from patchspark.errors import PatchsparkError
 from patchspark.progress import Advance, duration, some_names, track
-from patchspark.scan.checkpoint import Checkpoints, Saved
+from patchspark.scan.checkpoint import Checkpoints, PassFile, Saved
 from patchspark.scan.fold import Accumulator, Collect, Fold, Part, fold_part, merge_parts
 from patchspark.scan.pacing import Lap, Pacer, steady_rate
 from patchspark.storage.location import Location
@@ -86,7 +86,7 @@ class Runner:
         account = Pass(weight=float(numbers is None))
         pending = np.zeros(len(selection), bool)
         pending[slice(None) if numbers is None else numbers] = True
-        checkpoint = self._checkpoints.of(fold, selection, numbers)
+        checkpoint = PassFile(self._checkpoints, fold, selection, numbers)
         total, done = None, np.zeros_like(pending)
         if saved := checkpoint.load():
             total, done, pending = saved.total, pending & ~saved.pending, saved.pending
@@ -100,12 +100,13 @@ class Runner:
                 yield [Part(partition, hint) for partition in partitions]
 
         with ExitStack() as stack:
+            sizes = pixel_counts(selection.catalog) / 1e6
             if label or not self._job:
-                work = megapixels(selection, pending | done)
+                work = float(sizes[pending | done].sum())
                 stack.enter_context(self.job(label or "Reading", work))
             job = self._job
             assert job
-            job.advance(-(spared := megapixels(selection, done)))
+            job.advance(-(spared := float(sizes[done].sum())))
             job.megapixels_left -= spared
             fold.expect(job.megapixels_left * 1e6, self.engine)
             pacer = Pacer(self.engine, selection, np.flatnonzero(pending), fold.seconds_per_pixel())

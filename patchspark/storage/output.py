@@ -185,11 +185,8 @@ def read_checked(folder: PathLike, name: str) -> bytes:
 
 
 def _sha256(file: Location) -> str:
-    digest = hashlib.sha256()
     with file.open() as stream:
-        while block := stream.read(8 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
 def _run_bytes(record: Mapping[str, Any]) -> bytes:

@@ -4,11 +4,13 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from patchspark.corpus.cleanup import tidy
 from patchspark.corpus.commit import Run
 from patchspark.corpus.erase import erase
-from patchspark.corpus.protocol import Effect, check_writable
+from patchspark.corpus.names import amended
+from patchspark.corpus.protocol import Effect, check_writable, is_writable
 from patchspark.corpus.replace import Replacement, replace_files, rows_by_file
 from patchspark.corpus.runs import runs_within
 from patchspark.corpus.scrub import Scrub
@@ -38,6 +40,7 @@ def compact(*, corpus: PathLike, drop_damaged: bool = False, engine: EngineLike 
         quietly = partial(running.map, advance=lambda amount: None)
         stored, damaged = _check(running, stored, drop_damaged)
         stored = erase(_drop(stored, damaged, quietly), quietly)
+        stored = _write_amendments(stored, quietly)
         stored = tidy(_merge(running, stored), thorough=True)
     summary = {
         "images": len(stored.catalog),
@@ -70,6 +73,20 @@ def _check(engine: Engine, corpus: Snapshot, carry_on: bool) -> tuple[Snapshot, 
 def _drop(corpus: Snapshot, damaged: pa.Table, run: Run) -> Snapshot:
     while files := sorted(corpus.files.intersection(damaged["file"].to_pylist())):
         replacement = Replacement("repair", Effect.DELETES, [[name] for name in files], damaged)
+        corpus = replace_files(corpus, replacement, run) or corpus.latest()
+    return corpus
+
+
+def _write_amendments(corpus: Snapshot, run: Run) -> Snapshot:
+    """Metadata that came after its photo is in the index alone, which Delta readers do not see."""
+    effect = Effect.ADDS | Effect.DELETES
+    while is_writable(corpus.state, effect):
+        rows = corpus.data_rows
+        current = amended(rows, "source", corpus.names())["metadata"]
+        is_stale = pc.not_equal(current, rows["metadata"].fill_null(""))
+        if not (files := rows["file"].filter(is_stale).unique().to_pylist()):
+            break
+        replacement = Replacement("amend", effect, [[name] for name in files])
         corpus = replace_files(corpus, replacement, run) or corpus.latest()
     return corpus
 

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -31,7 +31,7 @@ _MANIFEST_COLUMNS = (
 
 @dataclass(frozen=True)
 class ExportResult(Result):
-    paths: dict[str, str]
+    paths: dict[str, str] = field(repr=False)
     """Each image id's first file, below the output folder."""
 
 

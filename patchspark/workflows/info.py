@@ -1,7 +1,7 @@
 """Describes a corpus."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any
@@ -28,7 +28,7 @@ _SHEET_IMAGES = 96
 
 @dataclass(frozen=True)
 class CorpusInfo(Result):
-    catalog: pa.Table
+    catalog: pa.Table = field(repr=False)
     """A row for each image, in id order, with every column but its bytes."""
 
 

@@ -1,6 +1,7 @@
 """Adds images to a corpus."""
 
 import logging
+import shlex
 import time
 import uuid
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from patchspark.corpus.cleanup import tidy
 from patchspark.corpus.commit import create_corpus, find_corpus
+from patchspark.corpus.ingestion.amend import amend
 from patchspark.corpus.ingestion.recall import recall, split_repeats
 from patchspark.corpus.ingestion.rounds import Rounds
 from patchspark.corpus.ingestion.schedule import Schedule
@@ -94,10 +96,12 @@ def ingest(
         listing = _listing(survey, options, running)
         tally.counts += listing.left_out
         items, repeats = split_repeats(under_stored_names(stored, listing.items))
-        items, settled = recall(stored, items, options)
+        wanted, settled = recall(stored, items, options)
         tally.counts += settled
-        if len(items):
-            stored = _take_in(running(), stored, items, options, tally)
+        if len(wanted):
+            stored = _take_in(running(), stored, wanted, options, tally)
+    if tally.counts["duplicates"]:
+        stored, tally.counts["amended"] = amend(stored, items)
     stored = tidy(stored)
     if len(repeats):
         tally.counts["duplicates"] += recall(stored, repeats, options)[1]["duplicates"]
@@ -158,8 +162,8 @@ def _log_notices(summary: dict[str, Any]) -> None:
     for repeat in summary["repeats"][:3]:
         logger.warning(
             "%(urls)d URLs, such as %(example)s, gave the same image, which is stored once."
-            " If it is a placeholder: patchspark remove --id %(image_id).16s",
-            repeat,
+            " If it is a placeholder: patchspark remove --corpus %(corpus)s --id %(image_id).16s",
+            repeat | {"corpus": shlex.quote(summary["corpus"])},
         )
 
 

@@ -1,11 +1,12 @@
 """Takes images out of a corpus, and their bytes off the disk."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -62,7 +63,7 @@ def remove(
 
     >>> preview = patchspark.remove(corpus="corpus", source="*", dry_run=True)
     """
-    prefixes, globs = ([given] if isinstance(given, str) else given for given in (ids, source))
+    prefixes, globs = _texts(ids), _texts(source)
     if (prefixes and globs) or not (prefixes or globs or purge):
         raise InputError("say what to remove with either --id or --source")
     if shared not in (None, "remove", "keep"):
@@ -84,6 +85,12 @@ def remove(
     _warn_of_copies(stored)
     done = {"dry_run": False, "purged": purge, "version": stored.version}
     return replace(preview, summary=preview.summary | done)
+
+
+def _texts(given: Any) -> list[str]:
+    """One, or any run of them, such as a column of a table."""
+    is_one = isinstance(given, str | os.PathLike)
+    return [str(each) for each in ([given] if is_one else () if given is None else given)]
 
 
 def _preview(corpus: Snapshot, doomed: Doomed) -> RemoveResult:

@@ -80,7 +80,7 @@ def test_help_works_without_torch():
         patchspark.train_aspect(corpus="corpus", output="model")
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "patchspark[aspect]" in done.stderr.splitlines()[-1]
+    assert "`aspect` extra" in done.stderr.splitlines()[-1]
 
 
 def test_keywords_are_the_options_and_win_over_a_group(photos):
@@ -170,6 +170,9 @@ def test_a_result_shows_its_report_in_a_notebook_and_can_be_pickled(photos):
 def test_an_opened_corpus_gives_its_catalog_and_pixels_and_sees_what_is_added(photos):
     row = next(row for row in photos.catalog.to_pylist() if row["source"].endswith("2.png"))
     assert np.array_equal(photos.pixels(row["image_id"]), photo(2))
+    assert np.array_equal(photos.pixels(row["source"]), photo(2))
+    assert photos.remove(ids=photos.catalog["image_id"][:2], dry_run=True).summary["removed"] == 2
+    assert len(photos.info(include=Path(row["source"])).catalog) == 1
     photos.ingest("query.png")
     assert len(photos) == 5
     with pytest.raises(InputError):

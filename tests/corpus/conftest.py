@@ -21,14 +21,6 @@ def small_rounds(monkeypatch):
     monkeypatch.setattr("patchspark.corpus.ingestion.schedule.FIRST_BATCH_BYTES", 1)
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
-    """Keeps what is remembered about plain folders out of the user's own cache."""
-    folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setattr("patchspark.corpus.folder_cache._user_cache", lambda: str(folder))
-    return folder
-
-
 @pytest.fixture
 def stocked(tmp_path, corpus):
     """Photos 0 to 3 in version 1, and 4 to 7 in version 2."""

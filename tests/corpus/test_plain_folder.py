@@ -106,9 +106,9 @@ def test_a_change_that_the_stamp_hides_stops_one_job_and_not_the_next(tmp_path, 
     assert exported(album, tmp_path / "second") == {"0.jpg": jpeg(0), "1.jpg": jpeg(2)}
 
 
-def test_a_damaged_or_unwritable_cache_changes_nothing(album, cache, monkeypatch):
+def test_a_damaged_or_unwritable_cache_changes_nothing(album, folder_cache, monkeypatch):
     expected = ids(album)
-    for file in cache.glob("*/*"):
+    for file in folder_cache.glob("*/*"):
         file.write_bytes(file.read_bytes().replace(b"\0", b"\1", 40))
     assert ids(album) == expected
     monkeypatch.setattr("patchspark.corpus.folder_cache._user_cache", lambda: album / "0.jpg")

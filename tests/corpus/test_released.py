@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 from patchspark import InputError, Subset
+from patchspark.corpus.snapshot import Snapshot
 from patchspark.corpus.table import select
+from patchspark.imaging.decode import decode, validate
+from patchspark.imaging.encode import encode
 from tests.corpus.stock import (
     clean_up_log,
     compact,
@@ -56,3 +59,13 @@ def test_names_removals_and_foreign_commits_are_whole(tmp_path, corpus, fixture,
     remove(corpus, source="b.png")
     assert len(rows(corpus)) == 3
     assert ingest(tmp_path / "in", corpus, readd_removed=True).summary["added"] == 1
+
+
+def test_a_photo_removed_under_format_1_stays_out_when_its_tags_change(corpus):
+    shutil.copytree(FIXTURES / "corpus-1-with-history", corpus)
+    stored, file = Snapshot.open(corpus), FIXTURES / "removed-from-corpus.png"
+    name = next(name for name in stored.names()["name"].to_pylist() if name.endswith("gone.png"))
+    retagged = encode(decode(file.read_bytes()), dpi=(300, 300))
+    assert retagged != file.read_bytes()
+    assert stored.barred().holds(name, retagged, validate(retagged))
+    assert not stored.barred().holds(name, jpeg(0, 40, 50), validate(jpeg(0, 40, 50)))

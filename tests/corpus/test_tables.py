@@ -39,8 +39,7 @@ def test_a_hugging_face_folder_goes_in_once(tmp_path, corpus, engine, small_roun
     assert ingest(folder, corpus).summary["unchanged"] == 5
 
 
-def test_a_folder_of_tables_is_read_in_place(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def test_a_folder_of_tables_is_read_in_place(tmp_path):
     folders = write(tmp_path / "a", FILES), write(tmp_path / "b", {"0.pq": parquet(HUGGING_FACE)})
     files, rows = map(patchspark.open, folders)
     assert files.catalog["image_id"] == rows.catalog["image_id"]
@@ -103,7 +102,16 @@ def test_a_spark_frame_stays_on_the_executors(tmp_path, corpus, spark, monkeypat
     frame = frame.selectExpr("path", "content", "modificationTime").repartition(3)
     monkeypatch.setattr("patchspark.corpus.ingestion.intake.validate", None)  # In the driver.
     assert counts(patchspark.ingest(frame, corpus=corpus)) == (5, 0, 0, 0)
-    assert exported(corpus, tmp_path / "out") == FILES
+    assert exported(corpus, tmp_path / "out") == {f"in/{n}": c for n, c in FILES.items()}
+
+
+@pytest.mark.parametrize("root", ["/home/ann/", "file:/ann/", "C:\\ann\\", "https://host/ann/"])
+def test_absolute_paths_keep_the_folders_that_tell_rows_apart(tmp_path, corpus, root):
+    files = {"train/cat/1.jpg": jpeg(0), "train/dog/1.jpg": jpeg(1), "test/cat/1.jpg": jpeg(2)}
+    pairs = [{"bytes": content, "path": root + name} for name, content in files.items()]
+    ingest(write(tmp_path, {"0.pq": parquet(pa.table({"image": pairs}))}) / "0.pq", corpus)
+    assert exported(corpus, tmp_path / "out") == files
+    assert len(patchspark.info(corpus=corpus, exclude="test").catalog) == 2
 
 
 def test_pandas_cells_may_be_images_or_of_mixed_types(corpus):

@@ -3,7 +3,18 @@ import json
 import pytest
 
 import patchspark
-from tests.corpus.stock import counts, ingest, jpeg, metadata, packed, write
+from tests.corpus.stock import (
+    compact,
+    counts,
+    ingest,
+    jpeg,
+    metadata,
+    on_disk,
+    packed,
+    remove,
+    repair,
+    write,
+)
 
 LONG = "Screenshot_20240101-120000_Samsung Internet Beta.jpg"
 SIDECARS = {
@@ -45,3 +56,26 @@ def test_a_sidecar_that_is_no_use_does_not_cost_the_photo(tmp_path, corpus, capl
     ingest(write(tmp_path / "in", files), corpus)
     assert metadata(corpus) == {"a.jpg": {}, "b.jpg": {}}
     assert "a.jpg.json is not valid JSON" in caplog.text
+
+
+def test_a_sidecar_that_comes_later_is_picked_up(tmp_path, corpus):
+    def seen():
+        catalog = patchspark.open(corpus).catalog.sort_by("source")
+        return [json.loads(text) for text in catalog["metadata"].to_pylist()]
+
+    folder = write(tmp_path / "in", {"a.jpg": jpeg(0), "b.jpg": jpeg(1)})
+    ingest(folder, corpus)
+    write(folder, {"a.jpg.json": json.dumps(notes("first") | {"rare": "kept"}).encode()})
+    assert ingest(folder, corpus).summary["amended"] == 1
+    write(folder, {"a.jpg.json": json.dumps(notes("second")).encode(), "a.jpg": jpeg(0)})
+    version = ingest(folder, corpus).summary["version"]
+    expected = notes("second") | {"rare": "kept"}
+    assert seen() == [expected, {}]
+    assert ingest(folder, corpus).summary["version"] == version
+    next(corpus.glob("_index/catalog-*")).write_bytes(b"")
+    repair(corpus)
+    assert seen() == [expected, {}]
+    compact(corpus)
+    assert metadata(corpus) == {"a.jpg": expected, "b.jpg": {}}
+    remove(corpus, source="a.jpg", purge=True)
+    assert b"kept" not in on_disk(corpus)

@@ -147,6 +147,12 @@ def test_a_profile_is_honoured(deep):
     np.testing.assert_allclose(to_float(decode(content)) * 255, photo(2)[..., ::-1], atol=1.01)
 
 
+def test_a_profile_costs_a_deep_picture_no_levels():
+    ramp = np.arange(20_000, 23_000, dtype=np.uint16).reshape(30, 100, 1).repeat(3, axis=2)
+    content = tiff(ramp, photometric="rgb", iccprofile=RED_AND_BLUE_SWAPPED)
+    assert len(np.unique(decode(content)[..., 1])) > 2000
+
+
 @pytest.mark.parametrize("profile", [SRGB, SRGB[:200]], ids=["srgb", "broken"])
 @pytest.mark.parametrize("channels", [slice(None), 0], ids=["colour", "grey"])
 def test_an_srgb_or_unusable_profile_changes_nothing(profile, channels):

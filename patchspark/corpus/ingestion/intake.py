@@ -14,7 +14,7 @@ from patchspark.corpus.export_names import with_extension
 from patchspark.corpus.files import Author
 from patchspark.corpus.removals import Barred
 from patchspark.corpus.schema import Status
-from patchspark.corpus.sources.files import Fetched, FetchError, read_files
+from patchspark.corpus.sources.files import Fetched, FetchError, read_files, reason_of
 from patchspark.corpus.sources.items import Item, items_of
 from patchspark.corpus.sources.secrets import without_secrets
 from patchspark.corpus.writer import NewImage, Written, write_images
@@ -79,7 +79,7 @@ class Intake:
         def new_images() -> Iterator[NewImage]:
             written: set[str] = set()
             for number, content in self._fetch(items, batch.caps):
-                outcome, found = self._judge(content, written)
+                outcome, found = self._judge(items[number].name, content, written)
                 outcomes[number] = outcome
                 advance(1)
                 if found and outcome.image_id and isinstance(content, bytes):
@@ -91,16 +91,14 @@ class Intake:
         return BatchResult(written, [outcomes[number] for number in range(len(items))])
 
     def _fetch(self, items: list[Item], caps: Mapping[str, int]) -> Iterator[Fetched]:
-        yield from ((n, FetchError(item.problem)) for n, item in enumerate(items) if item.problem)
-        sound = [(number, item) for number, item in enumerate(items) if not item.problem]
-        yield from read_files((number, item) for number, item in sound if item.file)
-        if urls := [(number, item.url) for number, item in sound if not item.file]:
+        yield from read_files((number, item) for number, item in enumerate(items) if not item.url)
+        if urls := [(number, item.url) for number, item in enumerate(items) if item.url]:
             from patchspark.corpus.sources.downloads import download_all
 
             yield from download_all(urls, caps, self.options)
 
     def _judge(
-        self, content: bytes | FetchError | None, written: set[str]
+        self, name: str, content: bytes | FetchError | None, written: set[str]
     ) -> tuple[Outcome, Description | None]:
         """With a description only if the bytes are to be stored."""
         if content is None:
@@ -114,7 +112,7 @@ class Intake:
             found = validate(content)
         except (UnreadableImageError, MemoryError) as error:
             return _failure(error), None
-        if self.barred.holds(content, found):
+        if self.barred.holds(name, content, found):
             return Outcome(Status.REMOVED), None
         limit = self.options.longest_side
         if limit and max(found.width, found.height) > limit:
@@ -128,8 +126,7 @@ def too_long(limit: int) -> str:
 
 
 def _failure(error: Exception) -> Outcome:
-    reason = (str(error) or repr(error)).encode(errors="backslashreplace").decode()
-    return Outcome(Status.FAILED, reason=without_secrets(reason)[:500])
+    return Outcome(Status.FAILED, reason=without_secrets(reason_of(error))[:500])
 
 
 def _entry(item: Item, image_id: str, found: Description, size: int) -> dict:

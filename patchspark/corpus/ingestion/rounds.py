@@ -46,7 +46,7 @@ class Rounds:
 
     def _start_from(self, corpus: Snapshot) -> None:
         self._corpus = corpus
-        self._barred = Barred() if self._options.readd_removed else corpus.removals.barred()
+        self._barred = Barred() if self._options.readd_removed else corpus.barred()
         self._known = KnownIds(taken_ids(corpus, self._options.readd_removed))
 
     def _try_round(self, batches: Sequence[Batch]) -> Admitted | None:

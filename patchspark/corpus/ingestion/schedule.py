@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from patchspark.corpus.columns import lengths, numbers_in, take_rows
 from patchspark.corpus.ingestion.intake import Batch
+from patchspark.corpus.sources.files import OPENING_COST
 from patchspark.corpus.sources.urls import host_of
 
 ROUND_SECONDS = 20.0
@@ -20,9 +21,8 @@ _MAX_ROUND_ITEMS = 250_000
 _ROW_GROUP_BYTES = 2 * 10**9
 """The most that a round takes on so as to finish a row group."""
 _GROWTH = 4
-_FILE_BYTES = 30_000
-_URL_BYTES = 200_000
-"""What opening a file and fetching a URL cost, as bytes read."""
+_URL_COST = 200_000
+"""What fetching a URL costs, as bytes read."""
 
 
 class Schedule:
@@ -96,5 +96,5 @@ class Schedule:
 
 
 def _costs(items: pa.Table) -> np.ndarray:
-    overheads = np.where(items["file"].is_null().to_numpy(), _URL_BYTES, _FILE_BYTES)
+    overheads = np.where(items["file"].is_null().to_numpy(), _URL_COST, OPENING_COST)
     return items["size"].to_numpy() + overheads

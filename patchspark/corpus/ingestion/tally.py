@@ -3,7 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-COUNTS = ("added", "duplicates", "failed", "ignored", "filtered", "removed", "changed", "unchanged")
+COUNTS = (
+    *("added", "duplicates", "failed", "ignored", "filtered", "removed"),
+    *("changed", "unchanged", "amended"),
+)
 _EXAMPLES = 20
 _REPEATS_WORTH_REPORTING = 3
 

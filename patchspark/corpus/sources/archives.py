@@ -12,12 +12,12 @@ from patchspark.corpus.sources.containers import (
     is_archive,
     open_archive,
 )
-from patchspark.corpus.sources.expansion import Allowance, ExpansionError
+from patchspark.corpus.sources.expansion import ExpansionError, ExpansionLimits
 from patchspark.corpus.sources.files import location_of
 from patchspark.corpus.sources.items import IGNORED, Item, Listing
 from patchspark.corpus.sources.metadata import metadata_json
 from patchspark.corpus.sources.sidecars import Sidecars
-from patchspark.corpus.sources.tables import Table, is_table
+from patchspark.corpus.sources.tables import ImageTable, is_table
 from patchspark.corpus.sources.voc import VocNotes
 from patchspark.errors import InputError
 from patchspark.imaging.recognise import format_of, is_image, is_litter
@@ -66,7 +66,7 @@ def check_opens(archive: Item) -> None:
 
 def _list_table(stream: IO[bytes], file: Item, wanted: str | None) -> Iterator[Item | None]:
     try:
-        table = Table(stream)
+        table = ImageTable(stream)
         column = file.column or table.image_column("it", wanted)
         yield from table.rows(file, column) if column else [IGNORED]
     except InputError as error:
@@ -76,10 +76,10 @@ def _list_table(stream: IO[bytes], file: Item, wanted: str | None) -> Iterator[I
 
 
 class _Lister:
-    """Lists one file, within the allowance that its size gives."""
+    """Lists one file, within the limits that its size gives."""
 
     def __init__(self, file: Item, takeout: dict[str, dict[str, Any]]) -> None:
-        self._allowance, self._takeout = Allowance(file.size), takeout
+        self._limits, self._takeout = ExpansionLimits(file.size), takeout
 
     def members(self, stream: IO[bytes], outer: Item) -> Iterator[Item | None]:
         """Damage is one failure, and costs only the members that come after it."""
@@ -87,7 +87,7 @@ class _Lister:
         try:
             archive = open_archive(stream)
             for member in archive.members():
-                item, refusal = _item(member, outer), self._allowance.admit(member)
+                item, refusal = _item(member, outer), self._limits.admit(member)
                 if is_litter(member.name):
                     yield IGNORED
                 elif refusal:
@@ -102,7 +102,7 @@ class _Lister:
             yield outer._replace(problem=f"the archive is damaged or cut short: {error}")
         for item in images:
             metadata = metadata_json(sidecars.describe(item.name) | voc.describe(item.name))
-            self._allowance.keep_text(len(metadata))
+            self._limits.keep_text(len(metadata))
             yield IGNORED if voc.is_mask(item.name) else item._replace(metadata=metadata)
         inside = len(outer.name.lower()) + 1
         self._takeout.update((name[inside:], fields) for name, fields in sidecars.takeout.items())
@@ -125,7 +125,7 @@ class _Lister:
             return False  # It is listed as an item, and so fails by name.
         if format_of(content):
             return False
-        self._allowance.keep_text(len(content))
+        self._limits.keep_text(len(content))
         (voc if voc.is_note(name) else sidecars).add(name, content)
         return True
 

@@ -1,6 +1,6 @@
 """CSV and TSV lists of URLs, as spreadsheets save them."""
 
-import importlib.util
+import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -15,18 +15,6 @@ Record = tuple[str, dict[str, Any] | str]
 
 SAMPLE_ROWS = 1000
 """How many rows decide the delimiter, the header and the URL column."""
-
-
-def _own_csv() -> Any:
-    """The csv module's engine, loaded anew: its limit on a cell's length is shared by all users."""
-    spec: Any = importlib.util.find_spec("_csv")
-    engine = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(engine)
-    engine.field_size_limit(2**31 - 1)
-    return engine
-
-
-csv = _own_csv()
 
 _Row = tuple[int, list[str]]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -58,11 +46,24 @@ def delimited_records(file: Location, text: str, url_column: str | None) -> Iter
 
 def _rows(text: str, delimiter: str, quoting: Any) -> Iterator[_Row]:
     reader = csv.reader(lines_of(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True)
-    for cells in reader:
+    for cells in _of_any_length(reader):
         cells = [cell.strip() for cell in cells]
         is_comment = cells and cells[0].startswith("# ") and not any(map(is_url, cells))
         if any(cells) and not is_comment and not (reader.line_num == 1 and cells[0][:4] == "sep="):
             yield reader.line_num, cells
+
+
+def _of_any_length(reader: Iterator[list[str]]) -> Iterator[list[str]]:
+    """The limit on a cell's length is the whole program's, so it is lifted only for each read."""
+    while True:
+        limit = csv.field_size_limit(2**31 - 1)
+        try:
+            cells = next(reader, None)
+        finally:
+            csv.field_size_limit(limit)
+        if cells is None:
+            return
+        yield cells
 
 
 def _delimiter(text: str) -> str | None:
@@ -93,7 +94,7 @@ def _quoting(file: Location, text: str, delimiter: str) -> Any:
     reader = csv.reader(lines_of(text), delimiter=delimiter, strict=True, skipinitialspace=False)
     line = 0
     try:
-        for cells in reader if '"' in text else ():
+        for cells in _of_any_length(reader) if '"' in text else ():
             if reader.line_num > line + 1 and any(_swallows(cell, delimiter) for cell in cells):
                 raise csv.Error("a quote is not closed")
             line = reader.line_num

@@ -16,7 +16,7 @@ class ExpansionError(Exception):
     """A whole archive is past a limit."""
 
 
-class Allowance:
+class ExpansionLimits:
     """Shared by a file of `size` bytes and the archives inside it."""
 
     def __init__(self, size: int) -> None:

@@ -10,13 +10,15 @@ import pyarrow as pa
 
 from patchspark.corpus.sources.containers import READ_ERRORS, Tar, Zip, open_archive
 from patchspark.corpus.sources.items import Item
-from patchspark.corpus.sources.tables import Table
+from patchspark.corpus.sources.tables import ImageTable
 from patchspark.imaging.header import RAW_REASON
 from patchspark.imaging.recognise import HEAD_BYTES, RAW_EXTENSIONS, extension_of, is_image
 from patchspark.storage.location import Location
 
 MAX_FILE_BYTES = 1500 * 10**6
 """Holds 200 megapixels of uncompressed 16-bit colour, and fits a Parquet page."""
+OPENING_COST = 30_000
+"""What opening a file costs, as bytes read."""
 TOO_LARGE = f"the file is past the limit of {MAX_FILE_BYTES // 10**6:,} MB"
 
 
@@ -26,6 +28,11 @@ class FetchError(Exception):
 
 Fetched = tuple[int, bytes | FetchError | None]
 """An item's number, and its bytes; None if it is no image."""
+
+
+def reason_of(error: Exception | str) -> str:
+    """Why an item failed, as text that can be stored."""
+    return (str(error) or repr(error)).encode(errors="backslashreplace").decode()
 
 
 def location_of(item: Item) -> Location:
@@ -47,14 +54,14 @@ class _Opener:
     def __init__(self, streams: ExitStack) -> None:
         self._streams = streams
         self._archives: dict[tuple[int, ...], Tar | Zip] = {}
-        self._table: Table | None = None
+        self._table: ImageTable | None = None
 
     def row(self, item: Item) -> bytes | None:
         if not self._table:
             file = location_of(item)
             # Arrow's own file spares a copy of every page.
             stream = pa.OSFile(item.file) if file.is_local else file.open()
-            self._table = Table(self._streams.enter_context(stream))
+            self._table = ImageTable(self._streams.enter_context(stream))
         return self._table.read(item.column, *item.route)
 
     def open(self, item: Item, route: Sequence[int]) -> IO[bytes]:
@@ -69,6 +76,8 @@ class _Opener:
 
 
 def _read(item: Item, opener: _Opener) -> bytes | FetchError | None:
+    if item.problem:
+        return FetchError(item.problem)
     if extension_of(item.name) in RAW_EXTENSIONS:
         return FetchError(RAW_REASON)
     try:

@@ -159,7 +159,7 @@ def _seconds_until(retry_after: str) -> float:
 
 def _explained(error: Exception) -> FetchError:
     """Unknown names and refused connections are common in old lists, and a pause seldom helps."""
-    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+    cause = getattr(error, "os_error", error)
     if isinstance(error, aiohttp.ClientProxyConnectionError):
         return FetchError(f"cannot reach the proxy {error.host}:{error.port}: {cause}")
     if isinstance(error, aiohttp.ClientHttpProxyError):

@@ -14,7 +14,7 @@ from patchspark.corpus.sources.folders import file_item, list_folder
 from patchspark.corpus.sources.items import IGNORED, Item, Listing
 from patchspark.corpus.sources.staging import Frame
 from patchspark.corpus.sources.tables import (
-    Table,
+    ImageTable,
     binary_columns,
     described,
     image_column,
@@ -131,7 +131,7 @@ def _may_hold_images(options: IngestOptions) -> bool:
 def _image_column(file: Location, options: IngestOptions) -> tuple[pa.Schema, str | None]:
     try:
         with file.open() as stream:
-            table = Table(stream)
+            table = ImageTable(stream)
             if not _may_hold_images(options):
                 return table.schema, None
             return table.schema, table.image_column(str(file), options.image_column)
@@ -169,7 +169,7 @@ def _may_be_table_of_images(item: Item) -> bool:
         return False
     try:
         with location_of(item).open() as stream:
-            return bool(binary_columns(Table(stream).schema))
+            return bool(binary_columns(ImageTable(stream).schema))
     except (OSError, pa.ArrowException):
         return True  # Listing it reports the cause.
 

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import IO, Any
@@ -64,7 +65,7 @@ def metadata_columns(schema: pa.Schema) -> list[str]:
     return [field.name for field in schema if not _holds_binary(field.type)]
 
 
-class Table:
+class ImageTable:
     """A row's key is its row group and its place there."""
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -92,12 +93,14 @@ class Table:
         if _is_pair(kind) and kind.get_field_index("path") >= 0:
             others.append(f"{column}.path")
         extension = f".{column.lower()}" if f".{column.lower()}" in IMAGE_EXTENSIONS else ""
+        above = self._folders_above(column, others)
         number = 0
         for group in range(self._file.num_row_groups):
             size = self._row_bytes(group)
             for row, fields in enumerate(self._records(group, others)):
                 fields |= json.loads(fields.pop(JSON_COLUMN, "{}"))
-                name = _name(fields, column) or f"row-{number:0{len(str(count - 1))}}"
+                name = _path(fields, column).removeprefix(above)
+                name = name or f"row-{number:0{len(str(count - 1))}}"
                 name += extension * (not posixpath.splitext(name)[1])
                 yield Item(
                     name=f"{outer.name}/{name}",
@@ -123,6 +126,17 @@ class Table:
             return _bytes(cell)
         raise LookupError("the file has changed")
 
+    def _folders_above(self, column: str, others: list[str]) -> str:
+        """What the absolute paths tell only of the machine that wrote them.
+
+        A file's own folder is never part of that: it is often its class, and a shard may hold one.
+        """
+        naming = [name for name in others if name in (f"{column}.path", *_NAME_COLUMNS)]
+        groups = range(self._file.num_row_groups if naming else 0)
+        paths = (_path(fields, column) for n in groups for fields in self._records(n, naming))
+        outer = {posixpath.dirname(posixpath.dirname(path)) for path in paths if path[:1] == "/"}
+        return posixpath.commonpath(list(outer) or ["/"]).rstrip("/") + "/"
+
     def _group_cells(self, column: str, group: int) -> Iterator[Any]:
         rows = max(_BATCH_BYTES // self._row_bytes(group), 1)
         for batch in self._file.iter_batches(min(rows, 256), [group], [column], use_threads=False):
@@ -140,12 +154,16 @@ class Table:
         return int(about.total_byte_size // max(about.num_rows, 1) + 1)
 
 
-def _name(fields: dict[str, Any], column: str) -> str:
-    """The file name that a row gives its image. It takes the image's column out of `fields`."""
+def _path(fields: dict[str, Any], column: str) -> str:
+    """The path that a row gives its image. It takes the image's column out of `fields`."""
     given = [(fields.pop(column, None) or {}).get("path"), *map(fields.get, _NAME_COLUMNS)]
     name = without_secrets(next((each for each in given if isinstance(each, str) and each), ""))
-    if name.startswith(("/", "file:")) or "://" in name:  # A path on whatever machine wrote it.
-        return posixpath.basename(name.partition("::")[0].partition("?")[0])
+    if re.match(r"[A-Za-z]:\\", name):
+        name = name[2:].replace("\\", "/")
+    elif name.startswith("file:") or "://" in name:
+        name = "/" + name.partition(":")[2].partition("::")[0].partition("?")[0]
+    if name.startswith("/"):
+        return posixpath.normpath("/" + name.lstrip("/"))
     return name.removeprefix("./")
 
 
