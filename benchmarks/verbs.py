@@ -35,7 +35,7 @@ WAYS = ("threads-command", "spark-command", "threads-function", "spark-function"
 USUAL_WAYS = {
     "small": WAYS,
     "tenfold": ("threads-command", "spark-function"),
-    "large": ("threads-command", "spark-function"),
+    "large": ("threads-command",),
 }
 NOISE = 10
 
@@ -113,7 +113,7 @@ def verbs(corpus: Path, output: Path) -> dict[str, Verb]:
         "upscale": Verb(1, "noisy", written | {"factor": 2}, 1),
         "denoise": Verb(1, "noisy", written, 1),
         "aspect restore": Verb(2, "photos", written, 1),
-        "aspect evaluate": Verb(2, None, both),
+        "aspect evaluate": Verb(1, None, both, 1),
         "aspect train": Verb(2, None, both | {"epochs": 1, "held_out": 0}),
     }
 

@@ -6,13 +6,14 @@ from typing import Any
 import pyarrow as pa
 
 from patchspark.corpus.reader import ImageRecord
+from patchspark.imaging.decode import decode_reduced
 from patchspark.reports.page import photo_uri, render
 
 _THUMBNAIL_SIDE = 256
 
 
 def thumbnail(image: ImageRecord) -> str:
-    return photo_uri(image.pixels(), _THUMBNAIL_SIDE)
+    return photo_uri(decode_reduced(image.content, _THUMBNAIL_SIDE).pixels, _THUMBNAIL_SIDE)
 
 
 def contact_sheet(
