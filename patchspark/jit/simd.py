@@ -71,8 +71,19 @@ class Code:
         return self.context.get_value_type(self.result)
 
     def address(self, argument: int, array: Any, index: Any, pointee: Any) -> Any:
+        self._keep_rolled()
         data = self.context.make_array(self.arguments[argument])(self.context, self.builder, array)
         return self.builder.bitcast(self.builder.gep(data.data, [index]), pointee.as_pointer())
+
+    def _keep_rolled(self) -> None:
+        """Stop LLVM from unrolling the enclosing loop, unless it knows the number of turns.
+
+        Loops over vectors are short, so the ways into and out of an unrolled copy would cost more
+        than the work. LLVM leaves a loop alone if it calls something, even an empty instruction.
+        """
+        call = self.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], False)
+        for attribute in ("readnone", "nounwind", "convergent"):
+            call.attributes.add(attribute)
 
     def spread(self, argument: int, value: Any, vector: Vector) -> Any:
         """The argument as a vector: itself if it is one, else its value in every lane."""
@@ -81,6 +92,11 @@ class Code:
         lane = self.context.cast(self.builder, value, self.arguments[argument], vector.dtype)
         empty = self.context.get_value_type(vector)(ir.Undefined)
         return self.pick(self.builder.insert_element(empty, lane, _I32(0)), [0] * vector.lanes)
+
+    def compare(self, vector: Vector) -> Any:
+        if vector.is_float:
+            return self.builder.fcmp_ordered
+        return self.builder.icmp_signed if vector.dtype.signed else self.builder.icmp_unsigned
 
     def pick(self, first: Any, lanes: Any, second: Any = None) -> Any:
         """The given lanes of `first` followed by `second`."""
@@ -115,14 +131,21 @@ def load(code: Code, array: Any, index: Any, lanes: Any) -> Any:
     return code.builder.load(code.address(0, array, index, code.result_type), align=1)
 
 
-@operation(lambda array, index, count: Vector(array.dtype, 16))
-def load_up_to(code: Code, array: Any, index: Any, count: Any) -> Any:
-    """Sixteen lanes, of which only the first `count` are read; the rest are zero."""
-    kind, counter = code.result_type, Vector(types.int32, 16)
-    lanes = ir.VectorType(_I32, 16)(list(range(16)))
-    wanted = code.builder.icmp_signed("<", lanes, code.spread(2, count, counter))
-    name = f"llvm.masked.load.v16{kind.element.intrinsic_name}.p0"
-    return code.call(name, kind, code.address(0, array, index, kind), _I32(1), wanted, kind(None))
+def _masked_load(most: int) -> Any:
+    def emit(code: Code, array: Any, index: Any, count: Any) -> Any:
+        """Sixteen lanes, of which only the first `count` are read; the rest are zero."""
+        kind, lanes = ir.VectorType(code.result_type.element, most), ir.VectorType(_I32, most)
+        limit = code.spread(2, count, Vector(types.int32, most))
+        wanted = code.builder.icmp_signed("<", lanes(list(range(most))), limit)
+        name = f"llvm.masked.load.v{most}{kind.element.intrinsic_name}.p0"
+        address, zeros = code.address(0, array, index, kind), kind(None)
+        read = code.call(name, kind, address, _I32(1), wanted, zeros)
+        return code.pick(read, [min(lane, most) for lane in range(16)], zeros)
+
+    return operation(lambda array, index, count: Vector(array.dtype, 16))(emit)
+
+
+load_up_to, load_up_to_four = _masked_load(16), _masked_load(4)
 
 
 @operation(lambda array, index, vector: types.void)
@@ -156,14 +179,15 @@ _define_operator(operator.isub, "fsub", "sub")
 _define_operator(operator.mul, "fmul", "mul")
 _define_operator(operator.truediv, "fdiv", "sdiv")
 _define_operator(operator.rshift, "", "ashr")
+_define_operator(operator.lshift, "", "shl")
+_define_operator(operator.and_, "", "and_")
 _define_operator(operator.xor, "", "xor")
 
 
 def _extreme(comparison: str) -> Any:
     def emit(code: Code, left: Any, right: Any) -> Any:
         right = code.spread(1, right, code.result)
-        compare = code.builder.fcmp_ordered if code.result.is_float else code.builder.icmp_signed
-        return code.builder.select(compare(comparison, left, right), left, right)
+        return code.builder.select(code.compare(code.result)(comparison, left, right), left, right)
 
     return operation(_first)(emit)
 
@@ -216,37 +240,73 @@ def sum_lanes(code: Code, vector: Any) -> Any:
     return code.builder.extract_element(vector, _I32(0))
 
 
-def _at_most(code: Code, left: Any, right: Any) -> Any:
-    vector = _any_vector(*code.arguments[:2])
-    compare = code.builder.fcmp_ordered if vector.is_float else code.builder.icmp_signed
-    return compare("<=", code.spread(0, left, vector), code.spread(1, right, vector))
+def _reduction(name: str) -> Any:
+    def emit(code: Code, vector: Any) -> Any:
+        return code.call(f"llvm.vector.reduce.{name}.v{vector.type.count}i32", _I32, vector)
+
+    return operation(lambda vector: types.int32)(emit)
+
+
+least_lane, greatest_lane = _reduction("smin"), _reduction("smax")
+
+
+@operation(lambda array, index: Vector(array.dtype, 16))
+def sum_rows(code: Code, array: Any, index: Any) -> Any:
+    """The sums of the 16 rows of 16 int32 values that start at `array[index]`."""
+    builder, start = code.builder, code.address(0, array, index, code.result_type)
+    rows = [builder.load(builder.gep(start, [_I32(row)]), align=1) for row in range(16)]
+    while len(rows) > 1:
+        rows = [
+            builder.add(*(code.pick(rows[i], range(side, 32, 2), rows[i + 1]) for side in (0, 1)))
+            for i in range(0, len(rows), 2)
+        ]
+    return rows[0]
 
 
 @operation(lambda left, right: types.int64)
 def mask_at_most(code: Code, left: Any, right: Any) -> Any:
     """Bit i is set where `left <= right` in lane i."""
-    flags = _at_most(code, left, right)
+    vector = _any_vector(*code.arguments)
+    flags = code.compare(vector)("<=", code.spread(0, left, vector), code.spread(1, right, vector))
     bits = code.builder.bitcast(flags, ir.IntType(flags.type.count))
     return code.builder.zext(bits, ir.IntType(64))
 
 
-@operation(lambda left, right, vector, array, count: types.int64)
-def append_at_most(code: Code, left: Any, right: Any, vector: Any, array: Any, count: Any) -> Any:
-    """Put the lanes of `vector` where `left <= right` at `array[count]`; return the new count.
+@operation(lambda vector, mask, array, index: types.int64)
+def append(code: Code, vector: Any, mask: Any, array: Any, index: Any) -> Any:
+    """Put the 32-bit lanes whose bits are set in `mask` at `array[index]`; return the next index.
 
-    A whole vector is written, so the array needs that much room to spare.
+    As many elements may be written as the vector has lanes.
     """
-    flags = _at_most(code, left, right)
-    kept = code.lanewise("experimental.vector.compress", vector, flags, vector.type(ir.Undefined))
-    code.builder.store(kept, code.address(3, array, count, kept.type), align=1)
-    added = code.builder.ctpop(code.builder.bitcast(flags, ir.IntType(flags.type.count)))
-    return code.builder.add(count, code.builder.zext(added, count.type))
+    builder, step = code.builder, 16 if WIDE == 64 else 8
+    vector = builder.bitcast(vector, ir.VectorType(_I32, vector.type.count))
+    for first in range(0, vector.type.count, step):
+        bits = builder.trunc(builder.lshr(mask, mask.type(first)), ir.IntType(step))
+        kept = _compressed(code, code.pick(vector, range(first, first + step)), bits)
+        builder.store(kept, code.address(2, array, index, kept.type), align=1)
+        index = builder.add(index, builder.ctpop(builder.zext(bits, index.type)))
+    return index
 
 
-@operation(lambda first, second: Vector(first.dtype, 2 * first.lanes))
-def interleave(code: Code, first: Any, second: Any) -> Any:
-    lanes = first.type.count
-    return code.pick(first, [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)], second)
+def _compressed(code: Code, vector: Any, bits: Any) -> Any:
+    builder = code.builder
+    if WIDE == 64 or "+avx2" not in _FEATURES:
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.type.count))
+        rest = vector.type(ir.Undefined)
+        return code.lanewise("experimental.vector.compress", vector, flags, rest)
+    # LLVM would move the lanes one by one, so their order comes from a table.
+    orders = [sorted(range(8), key=lambda lane: not mask >> lane & 1) for mask in range(256)]
+    table = code.context.insert_const_bytes(builder.module, b"".join(map(bytes, orders)))
+    row = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+    order = builder.load(builder.gep(row, [builder.zext(bits, _I32)]), align=1)
+    return code.call("llvm.x86.avx2.permd", vector.type, vector, builder.zext(order, vector.type))
+
+
+@operation(_first)
+def with_first(code: Code, vector: Any, value: Any) -> Any:
+    """The vector, with `value` in its first lane."""
+    lanes = vector.type.count
+    return code.pick(vector, [lanes, *range(1, lanes)], code.spread(1, value, code.result))
 
 
 # The operations below treat each int32 lane as a pair of int16 values.

@@ -1,7 +1,9 @@
 """What kernels need from the machine, beyond arithmetic: a clock and memory hints."""
 
+import ctypes
 import math
 import time
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,16 +63,17 @@ def count_set(code: Code, bits: Any) -> Any:
 
 def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
     """An uninitialised array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
+    return np.ndarray(shape, dtype, raw, start)
 
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+@lru_cache(64)
 def scattered(count: int) -> np.ndarray:
     """An order of `range(count)` whose every prefix is spread evenly.
 

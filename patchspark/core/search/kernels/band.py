@@ -21,6 +21,7 @@ def band_radius(sigma: float) -> int:
     return int(4 * sigma + 0.5)
 
 
+@lru_cache(8)
 def band_weights(sigma: float) -> np.ndarray:
     """The blur's weights, from the centre outward."""
     weights = np.exp(-0.5 * (np.arange(band_radius(sigma) + 1) / sigma) ** 2)

@@ -26,9 +26,7 @@ def near_group(boxes: np.ndarray, key_reach: np.ndarray, scratch: Scratch) -> in
     simd.store(scratch.box, KEY_WIDTH, high)
     count = near_box(scratch.box, scratch.keys, scratch.everyone, room, scratch, scratch.nearby)
     for axis in range(KEY_WIDTH + 1):
-        for i in range(count):
-            scratch.nearby_keys[axis, i] = scratch.keys[axis, np.uint32(scratch.nearby[i])]
-    simd.store(scratch.nearby_keys[KEY_WIDTH], count, simd.splat(np.float32(-1), 16))
+        select(scratch.verdicts, scratch.keys[axis], room, scratch.nearby_keys[axis])
     return count
 
 
@@ -50,11 +48,14 @@ def near_box(
 ) -> int:
     """Copy to `near` those of the first `count` queries that can reach the box."""
     room = keys.shape[1]
+    lows = box[0, 0], box[0, 1], box[0, 2], box[0, 3]
+    highs = box[1, 0], box[1, 1], box[1, 2], box[1, 3]
     for start in range(0, count, 16):
-        excess = np.float32(0) - simd.load(keys, KEY_WIDTH * room + start, 16)
+        distance = simd.splat(np.float32(0), 16)
         for axis in range(KEY_WIDTH):
             key = simd.load(keys, axis * room + start, 16)
-            gap = key - simd.minimum(simd.maximum(key, box[0, axis]), box[1, axis])
-            excess = simd.add_product(excess, gap, gap)
-        simd.store(scratch.excess, start, excess)
-    return select(scratch.excess, queries, count, near)
+            gap = key - simd.minimum(simd.maximum(key, lows[axis]), highs[axis])
+            distance = simd.add_product(distance, gap, gap)
+        limit = simd.load(keys, KEY_WIDTH * room + start, 16)
+        scratch.verdicts[np.uint64(start >> 4)] = simd.mask_at_most(distance, limit)
+    return select(scratch.verdicts, queries, count, near)

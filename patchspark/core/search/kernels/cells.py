@@ -1,145 +1,211 @@
 """Sorts a tile's patches into cells of 64 whose keys lie close together.
 
-This is a kd-tree with no nodes kept: each step counting-sorts a run of patches along its widest
-axis and cuts it into several runs. Any order would give right results; a good one gives quick ones.
+This is a kd-tree with no nodes kept: each step halves a run of patches across its widest axis,
+with vector instructions and no branch on a key. Any order would give right results; a good one
+gives quick ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from patchspark.core.search.kernels.projection import KEY_WIDTH
 from patchspark.jit import inline, kernel, simd
+from patchspark.jit.system import aligned, count_set, round_up
 
 CELL = 64
-_BRANCHES = 8
-_MOST_BINS = 2048
-_SAMPLES = 16
+_SHORT = 32 * CELL
+"""A run this short is cut into whole cells. A longer one is cut where a sample suggests."""
+_SAMPLES = 8
+"""Stretches of 64 patches that stand for a long run."""
+_DEPTH = 128
+_UNIT = 1 << 16
+"""An axis is read with its value in the top half of an int32."""
 
 
 class Cells(NamedTuple):
     members: np.ndarray
-    """int32, shape (cells, 64): positions. The last cell is filled up with its last one."""
+    """int32: 64 positions for each cell. One that is not full repeats its first."""
     sizes: np.ndarray
     boxes: np.ndarray
-    """int16, shape (cells, 2, 4): the least and the greatest key, axis by axis."""
-
-
-class _Runs(NamedTuple):
-    """Patches on their way into order. They move back and forth between two rows."""
-
-    keys: np.ndarray
-    """int64: a key's four int16 values."""
-    positions: np.ndarray
+    """float32, shape (cells, 2, 4): the least and the greatest key, axis by axis."""
 
 
 def build_cells(positions: np.ndarray, keys: np.ndarray) -> Cells:
-    """`keys` is by position. Every cell but the last is full."""
-    patches = len(positions)
-    count = -(-patches // CELL)
-    runs = _Runs(np.empty((2, count * CELL), np.int64), np.empty((2, count * CELL), np.int32))
-    bins, ranks = np.empty(patches, np.uint16), np.empty(patches, np.uint32)
-    counts, stack = np.empty(_MOST_BINS, np.uint32), np.empty((32 * _BRANCHES, 3), np.int64)
-    _sort(positions, keys.view(np.int64).ravel(), runs, bins, counts, ranks, stack)
-    for row in (runs.keys[0], runs.positions[0]):
-        row[patches:] = row[patches - 1]
-    boxes = np.empty((count, 2, KEY_WIDTH), np.int16)
-    _enclose(runs.keys[0].view(np.int16), boxes)
-    sizes = np.minimum(patches - CELL * np.arange(count), CELL)
-    return Cells(runs.positions[0].reshape(count, CELL), sizes, boxes)
+    """`positions` rise, and `keys` is by position."""
+    count = len(positions)
+    # A cut leaves each side at least a quarter, which bounds the runs and the cells not full.
+    most = count // CELL + 4 * count // _SHORT + 1
+    runs = aligned((3, round_up(4 * count, 1024) + (2 * _DEPTH + 5) * CELL), np.int32)
+    boxes = np.empty((most, 2, KEY_WIDTH), np.float32)
+    cells = Cells(aligned(most * CELL, np.int32), np.empty(most, np.int64), boxes)
+    masks, stack = np.empty(most, np.int64), np.empty((_DEPTH, 2), np.int64)
+    made = _sort(positions, keys, runs, masks, stack, cells)
+    return Cells(cells.members[: made * CELL], cells.sizes[:made], boxes[:made])
 
 
 @kernel
 def _sort(
     positions: np.ndarray,
     keys: np.ndarray,
-    runs: _Runs,
-    bins: np.ndarray,
-    counts: np.ndarray,
-    ranks: np.ndarray,
+    runs: np.ndarray,
+    masks: np.ndarray,
     stack: np.ndarray,
-) -> None:
-    """Leaves the patches, cell by cell, in the first row of `runs`."""
-    for i in range(len(positions)):
-        runs.keys[0, i], runs.positions[0, i] = keys[np.uint32(positions[i])], positions[i]
-    stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(bins), 0
-    depth = 1
-    while depth:
-        depth -= 1
-        start, stop, side = stack[depth, 0], stack[depth, 1], stack[depth, 2]
-        cells = -((start - stop) // CELL)
-        if cells == 1:
-            simd.store(runs.keys[0], start, simd.load(runs.keys[side], start, CELL))
-            simd.store(runs.positions[0], start, simd.load(runs.positions[side], start, CELL))
+    cells: Cells,
+) -> int:
+    """`runs` has rows for a key's two pairs and its position. The present run is always the last.
+
+    A cut moves the lower side past the run's end, and closes the other up in place for later.
+    """
+    _gather(positions, keys, runs)
+    start, count, depth, made = 0, len(positions), 0, 0
+    while True:
+        for row in range(3):
+            first = simd.splat(runs[row, np.uint64(start)], CELL)
+            simd.store(runs, row * runs.shape[1] + start + count, first)
+        if count > CELL:
+            moved = _mark_lower_side(runs, start, count, cells.boxes[made], masks)
+            fresh = (start + count + 2 * CELL) & -CELL
+            _separate(runs, start, count, masks, fresh)
+            stack[depth, 0], stack[depth, 1] = start, count - moved
+            start, count, depth = fresh, moved, depth + 1
             continue
-        _rank(runs.keys[side, start:stop], bins, counts, ranks)
-        _distribute(runs.keys, side, start, ranks[: stop - start])
-        _distribute(runs.positions, side, start, ranks[: stop - start])
-        branches = min(cells, _BRANCHES)
-        if _BRANCHES < cells < _BRANCHES**2:
-            branches = int(np.ceil(np.sqrt(cells)))
-        for branch in range(branches):
-            stack[depth, 0] = start + cells * branch // branches * CELL
-            stack[depth, 1] = min(start + cells * (branch + 1) // branches * CELL, stop)
-            stack[depth, 2] = 1 - side
-            depth += 1
+        _enclose(runs, start, count, CELL, cells.boxes[made])
+        simd.store(cells.members, made * CELL, simd.load(runs, 2 * runs.shape[1] + start, CELL))
+        cells.sizes[made] = count
+        made, depth = made + 1, depth - 1
+        if depth < 0:
+            return made
+        start, count = stack[depth, 0], stack[depth, 1]
 
 
 @inline
-def _value(key: int, axis: int) -> int:
-    return key << (48 - 16 * axis) >> 48
+def _gather(positions: np.ndarray, keys: np.ndarray, runs: np.ndarray) -> None:
+    done = 0
+    while done < len(positions):
+        first, last = positions[done], done + 15
+        if last < len(positions) and positions[last] == first + 15:
+            for row in range(2):
+                pairs = simd.load(keys, row * keys.shape[1] + first, 16)
+                simd.store(runs, row * runs.shape[1] + done, pairs)
+            simd.store(runs, 2 * runs.shape[1] + done, simd.load(positions, done, 16))
+            done += 16
+        else:
+            runs[0, done], runs[1, done], runs[2, done] = keys[0, first], keys[1, first], first
+            done += 1
 
 
 @inline
-def _rank(keys: np.ndarray, bins: np.ndarray, starts: np.ndarray, ranks: np.ndarray) -> None:
-    """Each patch's place in its run, sorted stably into bins along the widest axis."""
-    axis, low, high = _widest_axis(keys)
-    used = min(_MOST_BINS, len(keys) // 8)
-    factor = np.uint32((used << 16) // (high - low + 1))
-    for i in range(len(keys)):
-        bins[i] = np.uint32(min(max(_value(keys[i], axis), low), high) - low) * factor >> 16
-    starts[:used] = 0
-    for i in range(len(keys)):
-        ranks[i] = starts[bins[i]]
-        starts[bins[i]] = ranks[i] + 1
-    total = 0
-    for number in range(used):
-        starts[number], total = total, total + starts[number]
-    for i in range(len(keys)):
-        ranks[i] += starts[bins[i]]
+def first_lanes(count: int) -> int:
+    """A mask of the first `count` of 64 lanes."""
+    return -1 if count >= CELL else (1 << count) - 1
 
 
 @inline
-def _distribute(rows: np.ndarray, side: int, start: int, ranks: np.ndarray) -> None:
-    source, target = rows[side, start:], rows[1 - side, start:]
-    for i in range(len(ranks)):
-        target[ranks[i]] = source[i]
+def _enclose(runs: np.ndarray, start: int, count: int, step: int, box: np.ndarray) -> None:
+    """The box around the stretches of 64 patches that begin `step` apart."""
+    for row in range(2):
+        here = row * runs.shape[1] + start
+        odd_low = odd_high = simd.load(runs, here, 16)
+        even_low = even_high = odd_low << 16
+        offset = 0
+        while offset < count:
+            for lane in range(0, CELL, 16):
+                odd = simd.load(runs, here + offset + lane, 16)
+                odd_low, odd_high = simd.minimum(odd_low, odd), simd.maximum(odd_high, odd)
+                even = odd << 16
+                even_low, even_high = simd.minimum(even_low, even), simd.maximum(even_high, even)
+            offset += step
+        box[0, 2 * row] = simd.least_lane(even_low) >> 16
+        box[1, 2 * row] = simd.greatest_lane(even_high) >> 16
+        box[0, 2 * row + 1] = simd.least_lane(odd_low) >> 16
+        box[1, 2 * row + 1] = simd.greatest_lane(odd_high) >> 16
+
+
+class _Axis(NamedTuple):
+    """A run's values along one axis: those at `start`, shifted left."""
+
+    runs: np.ndarray
+    start: int
+    count: int
+    shift: int
 
 
 @inline
-def _widest_axis(keys: np.ndarray) -> tuple[int, int, int]:
-    """From a sample: the axis with the greatest variance, and its range."""
-    count = _SAMPLES if len(keys) < 64 * _SAMPLES else 8 * _SAMPLES
-    step = len(keys) // count
-    best, best_spread = (0, 0, 0), -1
-    for axis in range(KEY_WIDTH):
-        low, high, total, squares = 1 << 15, -(1 << 15), 0, 0
-        for i in range(count):
-            value = _value(keys[np.uint64(i * step)], axis)
-            low, high = min(low, value), max(high, value)
-            total, squares = total + value, squares + value * value
-        spread = squares * count - total * total
-        if spread > best_spread:
-            best, best_spread = (axis, low, high), spread
-    return best
+def _at_most(axis: _Axis, offset: int, limit: int) -> Any:
+    values = simd.load(axis.runs, axis.start + offset, CELL) << axis.shift
+    return simd.mask_at_most(values, limit) & first_lanes(axis.count - offset)
 
 
-@kernel
-def _enclose(keys: np.ndarray, boxes: np.ndarray) -> None:
-    for cell in range(len(boxes)):
-        low = high = simd.load(keys, cell * CELL * KEY_WIDTH, KEY_WIDTH)
-        for lane in range(1, CELL):
-            key = simd.load(keys, (cell * CELL + lane) * KEY_WIDTH, KEY_WIDTH)
-            low, high = simd.minimum(low, key), simd.maximum(high, key)
-        simd.store(boxes, 2 * cell * KEY_WIDTH, low)
-        simd.store(boxes, (2 * cell + 1) * KEY_WIDTH, high)
+@inline
+def _mark_lower_side(
+    runs: np.ndarray, start: int, count: int, box: np.ndarray, masks: np.ndarray
+) -> int:
+    """Set a bit in `masks` for about half of the run, and count them. `box` is scratch."""
+    step = CELL if count <= _SHORT else (count // _SAMPLES) & -CELL
+    while True:
+        _enclose(runs, start, count, step, box)
+        widest, width = 0, np.float32(-1)
+        for number in range(KEY_WIDTH):
+            side = box[1, number] - box[0, number]
+            widest, width = number if side > width else widest, max(side, width)
+        axis = _Axis(runs, (widest >> 1) * runs.shape[1] + start, count, 16 - 16 * (widest & 1))
+        low = int(box[0, np.uint64(widest)]) * _UNIT - 1
+        high = int(box[1, np.uint64(widest)]) * _UNIT + _UNIT - 1
+        if step == CELL:
+            wanted = (count + CELL - 1) // (2 * CELL) * CELL
+            low, high, below = _bracket(axis, step, count, wanted, low, high)
+            return _mark(axis, low, high, wanted - below, masks)
+        sampled = (count + step - 1) // step * CELL
+        low, high, _ = _bracket(axis, step, sampled, sampled // 2, low, high)
+        marked = _mark(axis, (low + high) >> 1, high, 0, masks)
+        if count <= 4 * marked <= 3 * count:
+            return marked
+        step = CELL
+
+
+@inline
+def _bracket(
+    axis: _Axis, step: int, seen: int, wanted: int, low: int, high: int
+) -> tuple[int, int, int]:
+    """Close limits with at most and at least `wanted` values up to them, and the first count."""
+    below, within = 0, seen
+    while 8 * (within - below) > seen and high - low > _UNIT:
+        middle, found, offset = (low + high) >> 1, 0, 0
+        while offset < axis.count:
+            found += count_set(_at_most(axis, offset, middle))
+            offset += step
+        side = (wanted - found) >> 63  # All ones if there are too many. A branch would be a guess.
+        low, below = middle + ((low - middle) & side), found + ((below - found) & side)
+        high, within = high + ((middle - high) & side), within + ((found - within) & side)
+    return low, high, below
+
+
+@inline
+def _mark(axis: _Axis, low: int, high: int, extra: int, masks: np.ndarray) -> int:
+    """Mark the values up to `low`, and the first `extra` of the others up to `high`."""
+    marked = 0
+    for offset in range(0, axis.count, CELL):
+        mask = _at_most(axis, offset, low)
+        if extra > 0:
+            close = rest = _at_most(axis, offset, high) & ~mask
+            for _ in range(min(extra, count_set(close))):
+                rest &= rest - 1
+            mask |= close ^ rest
+            extra -= count_set(close)
+        masks[np.uint64(offset >> 6)] = mask
+        marked += count_set(mask)
+    return marked
+
+
+@inline
+def _separate(runs: np.ndarray, start: int, count: int, masks: np.ndarray, fresh: int) -> None:
+    """Move the marked patches to `fresh`, and close the others up."""
+    for row in range(3):
+        base = row * runs.shape[1]
+        moved, kept = base + fresh, base + start
+        for offset in range(0, count, CELL):
+            values = simd.load(runs, base + start + offset, CELL)
+            mask = masks[np.uint64(offset >> 6)]
+            moved = simd.append(values, mask, runs, moved)
+            kept = simd.append(values, ~mask, runs, kept)

@@ -1,25 +1,21 @@
 """The second and third tests: queries against one cell's codes, in exact integer arithmetic."""
 
-from typing import Any
-
 import numpy as np
 
-from patchspark.core.search.kernels.cells import CELL
-from patchspark.core.search.kernels.scratch import CodedQueries, Scratch, select
+from patchspark.core.search.kernels.cells import CELL, first_lanes
+from patchspark.core.search.kernels.scratch import MEMBERS, CodedQueries, Scratch, select
 from patchspark.jit import inline, simd
 from patchspark.jit.simd import WIDE
-from patchspark.jit.system import (
-    count_set,
-    lowest_bit,
-    prefetch,
-)
+from patchspark.jit.system import prefetch
 
 
 @inline
-def prefetch_codes(pairs: np.ndarray, members: np.ndarray) -> None:
-    for position in members:
-        for pair in range(0, pairs.shape[1], 16):
-            prefetch(pairs, position * pairs.shape[1] + pair)
+def _prefetch_codes(pairs: np.ndarray, members: np.ndarray, first: int) -> None:
+    """Those of four members."""
+    width = pairs.shape[1]
+    for pair in range(0, width, 16):
+        for member in range(4):
+            prefetch(pairs, members[np.uint64(first + member)] * width + pair)
 
 
 @inline
@@ -39,14 +35,28 @@ def pack(pairs: np.ndarray, members: np.ndarray, lead_pairs: int, scratch: Scrat
 
 
 @inline
-def test_leads(count: int, size: int, queries: CodedQueries, scratch: Scratch) -> int:
-    """Mask the patches that pass for each chosen query, and list the masks that are not empty."""
+def test_leads(
+    count: int,
+    size: int,
+    queries: CodedQueries,
+    scratch: Scratch,
+    pairs: np.ndarray,
+    following: np.ndarray,
+) -> int:
+    """Mask the patches that pass for each chosen query, and list the masks that are not empty.
+
+    Meanwhile the codes of the `following` cell are fetched. All at once would stall the CPU.
+    """
     chosen, masks, block, least = scratch.chosen, scratch.masks, scratch.block, scratch.least_dot
-    lead_pairs, live = queries.lead // 2, -1 if size == CELL else (1 << size) - 1
+    lead_pairs, live = queries.lead // 2, first_lanes(size)
     simd.store(chosen, count, simd.splat(chosen[0], 4))
-    for i in range(0, count, 4):
-        four = chosen[i:]
-        a, b, c, d = np.uint32(four[0]), np.uint32(four[1]), np.uint32(four[2]), np.uint32(four[3])
+    for i in range(0, max(count, CELL), 4):
+        if i < CELL:
+            _prefetch_codes(pairs, following, i)
+        if i >= count:
+            continue
+        a, b = np.uint32(chosen[np.uint64(i)]), np.uint32(chosen[np.uint64(i + 1)])
+        c, d = np.uint32(chosen[np.uint64(i + 2)]), np.uint32(chosen[np.uint64(i + 3)])
         mask_a = mask_b = mask_c = mask_d = 0
         for lane in range(0, CELL, WIDE):
             dot_a = dot_b = dot_c = dot_d = simd.load(block, lead_pairs * CELL + lane, WIDE)
@@ -60,52 +70,47 @@ def test_leads(count: int, size: int, queries: CodedQueries, scratch: Scratch) -
             mask_b |= simd.mask_at_most(least[b], dot_b) << lane
             mask_c |= simd.mask_at_most(least[c], dot_c) << lane
             mask_d |= simd.mask_at_most(least[d], dot_d) << lane
-        found = masks[i:]
-        found[0], found[1], found[2], found[3] = mask_a, mask_b, mask_c, mask_d
-    for i in range(count):
-        masks[i] &= live
-        scratch.excess[i] = masks[i] == 0
-    return select(scratch.excess, scratch.everyone, count, scratch.passed)
+        for step, mask in enumerate((mask_a, mask_b, mask_c, mask_d)):
+            masks[np.uint64(i + step)] = mask
+    for start in range(0, count, 16):
+        empty = simd.mask_at_most(simd.load(masks, start, 16) & live, 0)
+        scratch.verdicts[np.uint64(start >> 4)] = ~empty
+    return select(scratch.verdicts, scratch.everyone, count, scratch.passed)
 
 
 @inline
-def list_pairs(query: int, mask: int, waiting: np.ndarray, count: int) -> int:
-    """Append `query * CELL + lane` for each set bit. Four are written blindly, to save branches."""
-    total = count + count_set(mask)
-    while True:
-        for step in range(4):
-            waiting[np.uint64(count + step)] = query * CELL + lowest_bit(mask)
-            mask &= mask - 1
-        count += 4
-        if not mask:
-            return total
+def list_pairs(passed: int, cell: int, size: int, scratch: Scratch, count: int) -> int:
+    """Add the pairs in one mask that passed to the `count` waiting. `cell` counts in its group."""
+    slot = np.uint32(scratch.passed[passed])
+    pairs = simd.load(scratch.everyone, 0, CELL) + (scratch.chosen[slot] * MEMBERS + cell * CELL)
+    return simd.append(
+        pairs, np.int64(scratch.masks[slot]) & first_lanes(size), scratch.waiting, count
+    )
 
 
 @inline
 def test_codes(
     pairs: np.ndarray, members: np.ndarray, count: int, queries: CodedQueries, scratch: Scratch
 ) -> int:
-    """Keep the waiting pairs whose whole codes are near enough."""
-    rounding = np.float32(np.sqrt(2.0 * pairs.shape[1]))
-    for i in range(count):
-        pair = scratch.waiting[i]
-        query, position = np.uint32(pair // CELL), np.uint32(members[pair % CELL])
-        limit = scratch.reach[query] + rounding
-        scratch.excess[i] = np.float32(_code_distance(pairs, position, queries, query)) - limit**2
-    return select(scratch.excess, scratch.waiting, count, scratch.waiting)
-
-
-@inline
-def _code_distance(pairs: np.ndarray, position: Any, queries: CodedQueries, query: Any) -> int:
-    """The squared distance between whole codes, less the lead's residuals in their first pair."""
+    """Keep the waiting pairs whose whole codes are near enough. `members` are their group's."""
     width = pairs.shape[1]
-    here, there = position * width, query * width
-    total = simd.splat(np.int32(0), 16)
-    for pair in range(0, width, 16):
+    for i in range(count):
+        query, member = divmod(np.uint32(scratch.waiting[i]), np.uint32(MEMBERS))
+        here, there = members[member] * width, query * width
         difference = simd.subtract_pairs(
-            simd.load(pairs, here + pair, 16), simd.load(queries.pairs, there + pair, 16)
+            simd.load(pairs, here, 16), simd.load(queries.pairs, there, 16)
         )
-        total += simd.dot_pairs(difference, difference)
-    first = np.int16(pairs[position, 0]) - np.int16(queries.pairs[query, 0])
-    second = (pairs[position, 0] >> 16) - (queries.pairs[query, 0] >> 16)
-    return (simd.sum_lanes(total) - first * first - second * second) & 0xFFFFFFFF
+        # The first pair holds the lead's residuals, which are no part of this test.
+        total = simd.with_first(simd.dot_pairs(difference, difference), 0)
+        for pair in range(16, width, 16):
+            difference = simd.subtract_pairs(
+                simd.load(pairs, here + pair, 16), simd.load(queries.pairs, there + pair, 16)
+            )
+            total += simd.dot_pairs(difference, difference)
+        halves = (total >> 1) & 0x7FFFFFFF  # So that their sum has a sign.
+        limit = simd.with_first(simd.splat(np.int32(0), 16), scratch.code_limit[query])
+        simd.store(scratch.terms, 16 * i, halves + limit)
+    for start in range(0, count, 16):
+        sums = simd.sum_rows(scratch.terms, 16 * start)
+        scratch.verdicts[np.uint64(start >> 4)] = simd.mask_at_most(sums, 0)
+    return select(scratch.verdicts, scratch.waiting, count, scratch.waiting)

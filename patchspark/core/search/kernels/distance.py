@@ -29,8 +29,16 @@ class Tile(NamedTuple):
 
 
 def all_positions(tile: Tile) -> np.ndarray:
-    starts = np.arange(tile.rows, dtype=np.int32) * np.int32(tile.pitch)
-    return (starts[:, None] + np.arange(tile.cols, dtype=np.int32)).ravel()
+    positions = np.empty((tile.rows, tile.cols), np.int32)
+    _number(positions, tile.pitch)
+    return positions.ravel()
+
+
+@kernel
+def _number(positions: np.ndarray, pitch: int) -> None:
+    for row in range(len(positions)):
+        for col in range(positions.shape[1]):
+            positions[row, col] = row * pitch + col
 
 
 def scoring_slack(size: int, channels: int) -> float:
@@ -51,6 +59,14 @@ def place_of(tile: Tile, position: int) -> int:
 
 
 @inline
+def _samples(array: np.ndarray, start: int, count: int) -> Any:
+    """By the narrower load if it will do: even lanes that are masked off pull in cache lines."""
+    if count > 4:
+        return simd.load_up_to(array, start, count)
+    return simd.load_up_to_four(array, start, count)
+
+
+@inline
 def _squared_distance(
     tile: Tile, start: int, gain: Any, other: np.ndarray, other_start: int, other_step: int
 ) -> np.float32:
@@ -61,8 +77,8 @@ def _squared_distance(
     for i in range(0, span, 16):
         here, there = start + i, other_start + i
         for _ in range(tile.size):
-            difference = simd.load_up_to(tile.planes, here, span - i) * gain
-            difference -= simd.load_up_to(other, there, span - i)
+            difference = _samples(tile.planes, here, span - i) * gain
+            difference -= _samples(other, there, span - i)
             total += difference * difference
             here, there = here + width * channels, there + other_step
     return simd.sum_lanes(total)

@@ -255,8 +255,8 @@ def _shortlist(
         for i in range(0, size, 32):
             low, high = simd.load(estimates, i, 16), simd.load(estimates, i + 16, 16)
             left, right = simd.load(members, first + i, 16), simd.load(members, first + i + 16, 16)
-            count = simd.append_at_most(low, cutoff, left, shortlist, count)
-            count = simd.append_at_most(high, cutoff, right, shortlist, count)
+            count = simd.append(left, simd.mask_at_most(low, cutoff), shortlist, count)
+            count = simd.append(right, simd.mask_at_most(high, cutoff), shortlist, count)
         for i in range(distinct, count):
             if distinct == budget:
                 return distinct

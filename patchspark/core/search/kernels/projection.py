@@ -49,7 +49,7 @@ class Codes(NamedTuple):
     pairs: np.ndarray
     """int32, shape (positions, width / 2): the coordinates, two to an element."""
     keys: np.ndarray
-    """int32, shape (positions, 2): four int16 values for each."""
+    """int32, shape (2, positions): four int16 values for each, in two pairs."""
     energies: np.ndarray
     """Squared lengths. Until a patch is coded, only its first plane's share."""
 
@@ -75,7 +75,7 @@ def project(tile: Tile, filters: Filters, lead: int, radius: float, memory: np.n
     width, count = len(filters.down) + 2, tile.rows * tile.pitch
     planes, energies = mix_channels(tile, filters.mixing, 2)
     pairs = memory[: count * width].reshape(count, width)
-    codes = Codes(pairs, np.empty((count, KEY_WIDTH // 2), np.int32), energies[0])
+    codes = Codes(pairs, aligned((KEY_WIDTH // 2, count), np.int32), energies[0])
     scratch = _Scratch(
         aligned((2 * len(filters.across), tile.size, _LANES), np.float32),
         np.empty(tile.size, np.int64),
@@ -132,8 +132,8 @@ def _prefetch_ahead(
     for i in range(0, _LANES, 16):
         prefetch(codes.energies, position + i)
         prefetch(colours, position + i)
-        prefetch(codes.keys, 2 * (position + i))
-        prefetch(codes.keys, 2 * (position + i) + 16)
+        prefetch(codes.keys, position + i)
+        prefetch(codes.keys, codes.keys.shape[1] + position + i)
 
 
 @inline
@@ -227,8 +227,8 @@ def _write_keys(
     b = simd.load(scratch.firsts, filters.key[1] * _LANES, _LANES)
     c = simd.load(scratch.firsts, filters.key[2] * _LANES, _LANES)
     rest = _root(energy - (a * a + b * b + c * c))
-    keys = simd.interleave(_paired(a, b, scale), _paired(c, rest, scale))
-    simd.store(codes.keys, 2 * position, keys)
+    simd.store(codes.keys, position, _paired(a, b, scale))
+    simd.store(codes.keys, codes.keys.shape[1] + position, _paired(c, rest, scale))
 
 
 @inline

@@ -6,7 +6,7 @@ from patchspark.core.search.kernels.distance import Tile, all_positions, equal_p
 from patchspark.jit import kernel
 
 _SLOT_BITS = 14
-_SAMPLES = 1024
+_SAMPLES = 512
 
 
 def contenders(tile: Tile, energies: np.ndarray, k: int) -> np.ndarray:

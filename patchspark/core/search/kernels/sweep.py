@@ -17,19 +17,25 @@ from patchspark.core.search.kernels.cells import CELL, Cells
 from patchspark.core.search.kernels.codes import (
     list_pairs,
     pack,
-    prefetch_codes,
     test_codes,
     test_leads,
 )
-from patchspark.core.search.kernels.distance import Tile, prefetch_patch, score
-from patchspark.core.search.kernels.scratch import BATCH, DONE, EVERYTHING, CodedQueries, Scratch
-from patchspark.core.search.kernels.topk import Table
+from patchspark.core.search.kernels.distance import Tile, measure, place_of, prefetch_patch
+from patchspark.core.search.kernels.scratch import (
+    BATCH,
+    DONE,
+    EVERYTHING,
+    GROUP,
+    MEMBERS,
+    CodedQueries,
+    Scratch,
+)
+from patchspark.core.search.kernels.topk import Table, offer, prefetch_row
 from patchspark.jit import inline, kernel
-from patchspark.jit.system import clock, scattered
+from patchspark.jit.system import clock, prefetch, scattered
 
-GROUP = 32
-"""Cells that share a first box test."""
-
+_AHEAD = 4
+"""How many candidates early a patch is fetched."""
 
 _FREE_MISSES = 4
 """While thresholds are falling, even a perfect bound measures a few patches for each it keeps."""
@@ -88,28 +94,42 @@ def _sweep(
     scratch: Scratch,
     table: Table,
 ) -> int:
-    counts = scratch.counts
+    counts, candidates, outcome = scratch.counts, 0, FINISHED
     for query in range(len(queries.vectors)):
         _set_threshold(query, queries, limits, scratch, table)
     for step in range(len(groups)):
         first = groups[step] * GROUP
-        last = min(first + GROUP, len(cells.sizes))
-        nearby = near_group(cells.boxes[first:last], limits.key_reach, scratch)
-        for cell in range(first, last if nearby else first):
-            if cell + 1 < last:
-                prefetch_codes(pairs, cells.members[cell + 1])
-            box, keys = cells.boxes[cell], scratch.nearby_keys
-            chosen = near_box(box, keys, scratch.nearby, nearby, scratch, scratch.chosen)
+        boxes, sizes = cells.boxes[first : first + GROUP], cells.sizes[first : first + GROUP]
+        members = cells.members[first * CELL :]
+        nearby, waiting = near_group(boxes, limits.key_reach, scratch), 0
+        for cell in range(len(boxes) if nearby else 0):
+            keys, passed, listed = scratch.nearby_keys, 0, 0
+            chosen = near_box(boxes[cell], keys, scratch.nearby, nearby, scratch, scratch.chosen)
             if chosen:
-                pack(pairs, cells.members[cell], queries.lead // 2, scratch)
+                pack(pairs, members[cell * CELL :], queries.lead // 2, scratch)
                 counts[_LEAD_TESTS] += chosen * CELL
-                passed = test_leads(chosen, cells.sizes[cell], queries, scratch)
-                _refine(tile, pairs, cells.members[cell], passed, queries, limits, scratch, table)
+                following = members[min(cell + 1, len(boxes) - 1) * CELL :]
+                passed = test_leads(chosen, sizes[cell], queries, scratch, pairs, following)
+            while True:
+                while listed < passed and waiting < BATCH:
+                    waiting = list_pairs(listed, cell, sizes[cell], scratch, waiting)
+                    listed += 1
+                if waiting < (BATCH if cell + 1 < len(boxes) else 1):
+                    break
+                counts[_CODE_TESTS] += waiting
+                near, waiting = test_codes(pairs, members, waiting, queries, scratch), 0
+                candidates = _admit(members, near, limits, scratch, candidates)
+                if candidates >= BATCH // 2:
+                    _verify(tile, candidates, queries, limits, scratch, table)
+                    candidates = 0
         if step + 1 < len(groups) and clock() > limits.stop_at:
-            return OUT_OF_TIME
+            outcome = OUT_OF_TIME
+            break
         if counts[_DISTANCES] - _FREE_MISSES * counts[_ACCEPTED] > limits.waste:
-            return TOO_LOOSE
-    return FINISHED
+            outcome = TOO_LOOSE
+            break
+    _verify(tile, candidates, queries, limits, scratch, table)
+    return outcome
 
 
 @inline
@@ -121,49 +141,45 @@ def _set_threshold(
     # |x - q|^2 <= limit, rearranged as x.q - |x|^2 / 2 >= (|q|^2 - limit) / 2.
     limit = (reach + np.sqrt(queries.lead)) ** 2
     scratch.least_dot[query] = np.floor((queries.lead_energy[query] - limit) / 2)
+    rounding = np.sqrt(2.0 * queries.pairs.shape[1])
+    scratch.code_limit[query] = -np.ceil((reach + rounding) ** 2 / 2)
 
 
 @inline
-def _refine(
-    tile: Tile,
-    pairs: np.ndarray,
-    members: np.ndarray,
-    passed: int,
-    queries: CodedQueries,
-    limits: Limits,
-    scratch: Scratch,
-    table: Table,
-) -> None:
-    """Take the pairs that passed the lead test through the last two tests, a batch at a time."""
-    count = 0
-    for i in range(passed):
-        slot = np.uint32(scratch.passed[i])
-        count = list_pairs(scratch.chosen[slot], scratch.masks[slot], scratch.waiting, count)
-        if count >= BATCH or i == passed - 1:
-            scratch.counts[_CODE_TESTS] += count
-            count = test_codes(pairs, members, count, queries, scratch)
-            _verify(tile, members, scratch.waiting[:count], queries, limits, scratch, table)
-            count = 0
+def _admit(members: np.ndarray, count: int, limits: Limits, scratch: Scratch, total: int) -> int:
+    """Add the waiting pairs to the `total` candidates, as far as their queries may spend."""
+    for i in range(count):
+        query, member = divmod(np.uint32(scratch.waiting[i]), np.uint32(MEMBERS))
+        if limits.allowance[query] > 0:
+            limits.allowance[query] -= 1
+            scratch.candidates[0, total], scratch.candidates[1, total] = query, members[member]
+            total += 1
+        else:
+            scratch.reach[query] = DONE
+    return total
 
 
 @inline
 def _verify(
-    tile: Tile,
-    members: np.ndarray,
-    candidates: np.ndarray,
-    queries: CodedQueries,
-    limits: Limits,
-    scratch: Scratch,
-    table: Table,
+    tile: Tile, count: int, queries: CodedQueries, limits: Limits, scratch: Scratch, table: Table
 ) -> None:
-    for pair in candidates:
-        prefetch_patch(tile, members[pair % CELL])
-    for pair in candidates:
-        query = pair // CELL
-        if limits.allowance[query] > 0:
-            limits.allowance[query] -= 1
-            scratch.counts[_DISTANCES] += 1
-            accepted = score(tile, members[pair % CELL], queries.vectors, query, table)
-            scratch.counts[_ACCEPTED] += accepted
-            if accepted or limits.allowance[query] == 0:
-                _set_threshold(query, queries, limits, scratch, table)
+    """Measure the candidates, all before any is judged, so that no branch waits for a distance."""
+    asking, positions, distances = scratch.candidates[0], scratch.candidates[1], scratch.distances
+    scratch.counts[_DISTANCES] += count
+    length, k = queries.vectors.shape[1], table.distances.shape[1]
+    for i in range(-_AHEAD, count):
+        if i + _AHEAD < count:
+            prefetch_patch(tile, positions[i + _AHEAD])
+            prefetch(table.distances, (asking[i + _AHEAD] + 1) * k - 1)
+            for sample in range(0, length, 16):
+                prefetch(queries.vectors, asking[i + _AHEAD] * length + sample)
+        if i >= 0:
+            distances[i] = measure(tile, positions[i], queries.vectors, asking[i])
+    for i in range(count):
+        if distances[i] <= table.distances[asking[i], -1]:
+            prefetch_row(table, asking[i])
+    for i in range(count):
+        if distances[i] <= table.distances[asking[i], -1]:
+            place = place_of(tile, positions[i])
+            scratch.counts[_ACCEPTED] += offer(table, asking[i], distances[i], place)
+            _set_threshold(asking[i], queries, limits, scratch, table)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from patchspark.jit import inline, kernel
-from patchspark.jit.system import shift_right
+from patchspark.jit.system import prefetch, shift_right
 
 SIDE_BITS = 18
 """A place is `image << 36 | row << 18 | col`, so places sort as image, row, column."""
@@ -38,6 +38,15 @@ def _count_below(distances: np.ndarray, distance: float) -> int:
     for i in range(len(rest)):
         start += rest[i] < distance
     return start
+
+
+@inline
+def prefetch_row(table: Table, query: int) -> None:
+    """Its end, at least, which every insertion moves."""
+    k = table.places.shape[1]
+    for slot in range(query * k + max(k - 128, 0), (query + 1) * k, 8):
+        prefetch(table.distances, slot)
+        prefetch(table.places, slot)
 
 
 @inline

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from patchspark.core.search.kernels.cells import Cells, build_cells
+from patchspark.core.search.kernels.cells import CELL, Cells, build_cells
 from patchspark.core.search.kernels.distance import Tile
 from patchspark.core.search.kernels.projection import CODE_RADIUS, project
 from patchspark.core.search.kernels.repeats import contenders
@@ -59,8 +59,13 @@ class _CodedTile:
 
     def blurs(self, queries: int) -> bool:
         """Whether measuring faint queries against its faint patches costs more than a pass."""
-        faint = np.abs(self.cells.boxes).max(axis=(1, 2)) < _FAINT
-        return bool(self.cells.sizes[faint].sum() * queries > 8 * self.tile.rows * self.tile.cols)
+        # A key's last value, the length of the rest, picks out the few cells that may be faint.
+        low = np.flatnonzero(self.cells.boxes[:, 1, -1] < _FAINT)
+        enough = 8 * self.tile.rows * self.tile.cols / queries
+        if len(low) * CELL <= enough:
+            return False
+        faint = low[np.abs(self.cells.boxes[low]).max(axis=(1, 2)) < _FAINT]
+        return bool(self.cells.sizes[faint].sum() > enough)
 
 
 class ExactSearcher:
@@ -98,7 +103,7 @@ class ExactSearcher:
         Faint queries that would meet many faint patches wait for another pass, at a finer scale.
         """
         pending, first, patches = job.left > 0, True, tile.rows * tile.cols
-        rival = spectral_cost(tile, int(pending.sum()))
+        rival = spectral_cost(tile, int(np.count_nonzero(pending)))
         may_give_up = self._adaptive and not widths.is_complete
         allowed = _MOST_WASTE + max(self._credit, 0) / 2
         waste = allowed * rival / widths.distance_cost if may_give_up else np.inf
@@ -111,7 +116,8 @@ class ExactSearcher:
                 tile, widths, radius, codes.pairs, build_cells(positions, codes.keys)
             )
             faint = pending & (extents < _FAINT * radius / CODE_RADIUS)
-            if not (0 < faint.sum() < pending.sum() and coded.blurs(faint.sum())):
+            waiting = int(np.count_nonzero(faint))
+            if not (0 < waiting < np.count_nonzero(pending) and coded.blurs(waiting)):
                 faint[:] = False
             work = self._sweep(coded, pending & ~faint, job, until, waste)
             if work.outcome == TOO_LOOSE:

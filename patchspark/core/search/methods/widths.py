@@ -6,8 +6,6 @@ patches of smooth photos need short ones. Costs are rough counts of cycles.
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from patchspark.core.search.kernels.sweep import Work
 from patchspark.core.search.methods.basis import LONGEST_CODE, RESIDUALS, basis_length
 from patchspark.jit.system import round_up
@@ -84,4 +82,4 @@ class Widths:
 def _step(rising: float, falling: float, power: float, rounding: float) -> float:
     """Part of the factor on a width that minimises `rising * x + falling * x ** -power`."""
     best = rounding * (power * (falling + 1) / (rising + 1)) ** (1 / (power + 1))
-    return float(np.clip(best, 0.5, 8)) ** _DAMPING
+    return min(max(best, 0.5), 8) ** _DAMPING
