@@ -32,6 +32,8 @@ class Timing:
 
 def timed(arguments: Sequence[object], environment: dict[str, str] | None = None) -> Timing:
     """Run Python with these arguments, from its start to its exit."""
+    environment = dict(environment or os.environ)
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     started = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True, env=environment
