@@ -4,6 +4,7 @@ A kernel may call only what is in its own package or in this one, whose sources 
 """
 
 import hashlib
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+
+logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,7 +33,7 @@ def kernel(function: Function) -> Function:
 def allocating_kernel(function: Function) -> Function:
     """A kernel that may make arrays, and may fuse a multiply with an add. Sums keep their order."""
     compiled = numba.njit(nogil=True, fastmath={"contract"})(function)
-    return cast(Function, _cached(compiled, FunctionCache))
+    return cast(Function, _cached(compiled, _Cache))
 
 
 def inline(function: Function) -> Function:
@@ -39,15 +42,28 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(**settings)(function))
 
 
-class _QuickCache(FunctionCache):
+@cache
+def _announce_compiling() -> None:
+    logger.info("Compiling for this machine, which later runs are spared.")
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return self._load(sig, target_context) or _announce_compiling()
+
+    def _load(self, sig: Any, target_context: Any) -> Any:
+        return super().load_overload(sig, target_context)
+
+
+class _QuickCache(_Cache):
     """Loads machine code without first preparing the compiler, which takes a fifth of a second.
 
     That is enough for a function that does not use numba's runtime. Numba has no setting for it,
-    so this reaches into the minor version that the package is pinned to.
+    so this uses a private method. Were that to go, kernels would only be compiled afresh.
     """
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with suppress(OSError):
+    def _load(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError, AttributeError):
             return self._load_overload(sig, target_context)
 
 

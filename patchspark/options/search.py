@@ -177,7 +177,9 @@ class QueryOptions(Options):
         super().__post_init__()
         if sum(map(bool, (self.sample, self.stride, self.at))) > 1:
             raise InputError("--sample, --stride and --at exclude each other: give one")
+        if len(self.at) == 2 and not hasattr(self.at[0], "__len__"):
+            object.__setattr__(self, "at", (self.at,))
         if any(not hasattr(corner, "__len__") or len(corner) != 2 for corner in self.at):
-            raise InputError("--at takes ROW,COL; from Python, a list of (row, col) pairs")
+            raise InputError("--at takes ROW,COL; from Python, a (row, col) pair or a list of them")
         if self.region is not None and len(self.region) != 4:
             raise InputError("--region takes TOP,LEFT,BOTTOM,RIGHT")

@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
@@ -25,6 +25,7 @@ from patchspark.corpus.id_list import write_ids
 from patchspark.corpus.selection import Selection
 from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike
+from patchspark.errors import DamagedCorpusError
 from patchspark.imaging.inputs import Failures, ImagesLike, input_files, list_inputs
 from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import QueryOptions, SearchOptions
@@ -54,8 +55,11 @@ class SearchResult(Result):
 
     def patches(self, *, engine: EngineLike = None) -> np.ndarray:
         """The pixels of each row of `matches`: floats in [0, 1], shape (rows, size, size, 3)."""
-        with start_runner(engine, self._space.selection.corpus) as runner:
-            return matched_pixels(runner, self._space, self.matches)
+        corpus, options = self._space.selection.corpus, self._space.options
+        with start_runner(engine, corpus) as runner:
+            with suppress(DamagedCorpusError):  # `compact` or `remove` may have moved the images.
+                return matched_pixels(runner, self._space, self.matches)
+            return matched_pixels(runner, Space(select(corpus, Subset()), options), self.matches)
 
 
 def search(

@@ -124,6 +124,7 @@ def test_queries_with_the_same_name_are_told_apart(corpus, tmp_path):
 @pytest.mark.parametrize(
     ("patches", "corners"),
     [
+        (QueryOptions(at=(3, 4)), [(3, 4)]),
         (QueryOptions(at=[(3, 4), (42, 58), (3, 4)]), [(3, 4), (42, 58)]),
         (QueryOptions(stride=40), [(0, 0), (0, 40), (40, 0), (40, 40)]),
         (QueryOptions(region=(10, 20, 16, 27)), [(10, 20), (10, 21)]),
@@ -258,3 +259,20 @@ def test_options_take_lists_and_refuse_other_types():
     for wrong in ({"k": 5.0}, {"metric": len}, {"eps": "1"}):
         with pytest.raises(patchspark.InputError, match="must be a"):
             SearchOptions(**wrong)
+
+
+def test_a_result_finds_its_pixels_after_the_corpus_was_rewritten(photos, query, tmp_path):
+    corpus = tmp_path / "own"
+    for file in sorted(photos.iterdir()):
+        patchspark.ingest(file, corpus=corpus)
+    result = search(query, corpus)
+    before, files = result.patches(), set(corpus.glob("*.parquet"))
+    patchspark.compact(corpus=corpus)
+    assert not files & set(corpus.glob("*.parquet"))
+    assert np.array_equal(result.patches(), before)
+
+
+def test_a_report_names_only_what_there_is(photos, query):
+    page = search(query, photos)._repr_html_()
+    assert "result.matches" in page
+    assert "matches.parquet" not in page and "corpus version" not in page

@@ -11,7 +11,7 @@ from patchspark.core.search.run import SearchRun
 from patchspark.core.search.stored import EarlierResult, NotReusable
 from patchspark.scan.runner import Runner
 from patchspark.storage.location import Location
-from patchspark.storage.output import RUN_FILE, Output
+from patchspark.storage.output import Output
 
 
 class Update:
@@ -26,8 +26,7 @@ class Update:
         self._again = 0
         asked = list(zip(run.query_identities, (len(image.rows) for image in images), strict=True))
         try:
-            # A standing search names its own output, which on the first day holds nothing.
-            if output and output.folder == since and not (since / RUN_FILE).exists():
+            if output and output.is_first_run(since):
                 raise NotReusable("there is no earlier result there yet")
             self.earlier = EarlierResult(since, run.space, asked)
         except NotReusable as reason:

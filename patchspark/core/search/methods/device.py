@@ -85,7 +85,7 @@ class Gpu:
 
 def _start(vectors: np.ndarray, options: SearchOptions) -> "GpuSearcher":
     if not (find_spec("torch") and find_spec("triton")):
-        raise PatchsparkError("it needs torch and Triton: install the extra, patchspark[gpu]")
+        raise PatchsparkError("it needs torch and Triton: install patchspark's `gpu` extra")
     from patchspark.core.search.methods.gpu import GpuSearcher
 
     return GpuSearcher(vectors, options)
