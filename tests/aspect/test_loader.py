@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -10,6 +11,7 @@ from patchspark import PatchsparkError, Subset
 from patchspark.core.aspect.loader import Shard
 from patchspark.core.aspect.rows import prepare_rows
 from patchspark.core.aspect.splits import image_ids
+from patchspark.corpus.reader import ImageRecord
 from patchspark.corpus.table import select
 from patchspark.engines.start import start_engine
 from patchspark.storage.location import Location
@@ -37,6 +39,21 @@ def test_each_image_reaches_exactly_one_rank_however_uneven_the_shards(made_up_c
     seen = [image_id for shard in shards for image_id in ids_of(shard)]
     assert sorted(seen) == image_ids(select(made_up_corpus, Subset()))
     assert len({shard.steps for shard in shards}) == 1
+
+
+def test_an_image_that_cannot_be_decoded_is_left_out_and_named(
+    made_up_corpus, tmp_path, monkeypatch, caplog
+):
+    bad, pixels = select(made_up_corpus, Subset()).catalog.to_pylist()[3], ImageRecord.pixels
+
+    def cut_short(image):
+        is_bad = image.image_id == bad["image_id"]
+        return pixels(replace(image, content=image.content[:40]) if is_bad else image)
+
+    monkeypatch.setattr(ImageRecord, "pixels", cut_short)
+    seen = ids_of(Shard(rows_of(made_up_corpus, tmp_path), 0, 1, 4))
+    assert len(seen) == 20 and bad["image_id"] not in seen
+    assert bad["source"] in caplog.text
 
 
 def test_the_last_batch_is_not_left_with_one_image(rows):

@@ -6,7 +6,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from patchspark.core.search.kernels.sieve import sieve
-from patchspark.core.search.methods.gpu import Tiling
+from patchspark.core.search.methods.gpu import SieveShape
 
 SHARED_BYTES = {75: 64 << 10, 89: 99 << 10, 90: 227 << 10}
 """By compute capability, from the CUDA programming guide: a T4, an L4 and an H100."""
@@ -23,7 +23,7 @@ TYPES = {
 
 
 def build(capability, size, channels, normalized, centred, pairs):
-    settings = Tiling.of(size * size * channels, SHARED_BYTES[capability])._asdict()
+    settings = SieveShape.of(size * size * channels, SHARED_BYTES[capability])._asdict()
     options = {name: settings.pop(name) for name in ("num_warps", "num_stages")}
     settings |= {"SIZE": size, "CHANNELS": channels, "NORMALIZED": normalized}
     settings |= {"CENTRED": centred, "PAIRS": pairs}

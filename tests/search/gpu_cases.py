@@ -46,8 +46,10 @@ def test_every_feature_with_flat_areas_ties_and_thin_images(feature):
 )
 def test_a_match_exactly_at_the_threshold_gets_through(monkeypatch, size, feature, shared_bytes):
     """Only the margin lets it in."""
-    tiling = gpu.Tiling.of
-    monkeypatch.setattr(gpu.Tiling, "of", lambda dimensions, _: tiling(dimensions, shared_bytes))
+    tiling = gpu.SieveShape.of
+    monkeypatch.setattr(
+        gpu.SieveShape, "of", lambda dimensions, _: tiling(dimensions, shared_bytes)
+    )
     options = SearchOptions(patch_size=size, k=1, feature=feature)
     images = [kind(1, size + 4, size + 7) for kind in (faint, noise, photo)]
     case = Case(images, np.hstack([faint(2), photo(2)]), options, count=70)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import math
 from dataclasses import asdict, dataclass
 
@@ -12,8 +13,11 @@ from patchspark.core.aspect.views import working_copy
 from patchspark.corpus.reader import ImageRecord, Partition
 from patchspark.corpus.selection import Selection
 from patchspark.engines.base import Engine
-from patchspark.progress import Advance, track
+from patchspark.errors import PatchsparkError, UndecodableImageError
+from patchspark.progress import Advance, some_names, track
 from patchspark.storage.location import Location
+
+logger = logging.getLogger(__name__)
 
 ROWS_PER_GROUP = 8
 """Petastorm shards and shuffles whole row groups, so small ones mix and balance well."""
@@ -53,7 +57,12 @@ def prepare_rows(engine: Engine, selection: Selection, folder: Location, label: 
         return Rows(folder, [RowFile(**file) for file in json.loads(manifest.read_bytes())])
     partitions = selection.partitions(math.ceil(len(selection) / _ROWS_PER_FILE))
     with track(label, len(selection), "images") as advance:
-        files = engine.map(_WriteRows(folder), partitions, advance)
+        written = engine.map(_WriteRows(folder), partitions, advance)
+    files = [file for file, _ in written if file]
+    if skipped := [source for _, sources in written for source in sources]:
+        if not files:
+            raise PatchsparkError(f"no image can be decoded: {some_names(skipped)}")
+        logger.warning(f"Skipped, as they cannot be decoded: {some_names(skipped)}")
     manifest.write_bytes(json.dumps([asdict(file) for file in files]).encode())
     return Rows(folder, files)
 
@@ -62,11 +71,18 @@ def prepare_rows(engine: Engine, selection: Selection, folder: Location, label: 
 class _WriteRows:
     folder: Location
 
-    def __call__(self, partition: Partition, advance: Advance) -> RowFile:
-        rows = []
+    def __call__(self, partition: Partition, advance: Advance) -> tuple[RowFile | None, list[str]]:
+        """The file, if it has any rows, and the sources of the images that cannot be decoded."""
+        rows, skipped = [], []
         for image in partition.read():
-            rows.append(_row(image))
+            try:
+                rows.append(_row(image))
+            except UndecodableImageError:
+                skipped.append(image.source)
             advance(1)
+        return self._write(rows) if rows else None, skipped
+
+    def _write(self, rows: list[dict[str, object]]) -> RowFile:
         # Ids are hashes, so this parts the neighbours from one album or one class.
         table = pa.Table.from_pylist(rows).sort_by("image_id")
         name = f"{table['image_id'][0]}.parquet"

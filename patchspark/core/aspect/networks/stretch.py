@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from patchspark.core.aspect import views
-from patchspark.core.aspect.lessons import lesson_view
+from patchspark.core.aspect.augmentation import augmented_view
 from patchspark.core.aspect.networks.base import RatioEstimate, RatioNetwork, ViewBatch, as_pixels
 from patchspark.core.aspect.networks.dinov2 import AdaptedLinear, Dinov2, Frozen
 from patchspark.options.aspect import LearningSchedule
@@ -82,7 +82,7 @@ class StretchNetwork(RatioNetwork):
     def training_batch(
         self, photos: Sequence[Image.Image], ratios: Sequence[float], random: np.random.Generator
     ) -> ViewBatch:
-        taught = [lesson_view(photo, random) for photo in photos]
+        taught = [augmented_view(photo, random) for photo in photos]
         squares = [view.square for view in taught]
         return ViewBatch(
             as_pixels(squares), torch.tensor([math.log(view.ratio) for view in taught])

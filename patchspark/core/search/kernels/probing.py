@@ -28,7 +28,7 @@ _SAMPLES = 128
 _AHEAD = 8
 
 
-class Tables(NamedTuple):
+class HashTables(NamedTuple):
     """Each array has a row for each table, in the order of its sort keys."""
 
     entries: np.ndarray
@@ -48,11 +48,11 @@ class _Scratch(NamedTuple):
     seen_by: np.ndarray
 
 
-def build_tables(tile: Tile, hashed: Hashed, rounds: int) -> Tables:
+def build_tables(tile: Tile, hashed: Hashed, rounds: int) -> HashTables:
     """The patches are dealt into rounds, each about three times the size of all before it."""
     positions = all_positions(tile)
     shape = (len(hashed.keys), len(positions) + 32)
-    tables = Tables(
+    tables = HashTables(
         np.empty((shape[0], len(positions)), np.int64),
         np.zeros(shape, np.int32),
         np.zeros(shape, np.float32),
@@ -66,7 +66,7 @@ def build_tables(tile: Tile, hashed: Hashed, rounds: int) -> Tables:
 
 def probe(
     tile: Tile,
-    tables: Tables,
+    tables: HashTables,
     round_: int,
     queries: Hashed,
     vectors: np.ndarray,
@@ -115,7 +115,7 @@ def _fill_entries(hashed: Hashed, positions: np.ndarray, rounds: int, entries: n
 
 
 @kernel
-def _fill_members(hashed: Hashed, tables: Tables) -> None:
+def _fill_members(hashed: Hashed, tables: HashTables) -> None:
     for number in range(len(tables.entries)):
         for i in range(tables.entries.shape[1]):
             position = tables.entries[number, i] & ((1 << _POSITION_BITS) - 1)
@@ -128,7 +128,7 @@ def _fill_members(hashed: Hashed, tables: Tables) -> None:
 @kernel
 def _probe(
     tile: Tile,
-    tables: Tables,
+    tables: HashTables,
     round_: int,
     queries: Hashed,
     vectors: np.ndarray,
@@ -182,7 +182,7 @@ def _first_at_least(entries: np.ndarray, wanted: int, start: int, stop: int) -> 
 
 @inline
 def _find_window(
-    tables: Tables,
+    tables: HashTables,
     number: int,
     round_: int,
     queries: Hashed,
@@ -204,7 +204,9 @@ def _find_window(
 
 
 @inline
-def _estimate(tables: Tables, number: int, queries: Hashed, query: int, scratch: _Scratch) -> int:
+def _estimate(
+    tables: HashTables, number: int, queries: Hashed, query: int, scratch: _Scratch
+) -> int:
     """Guess squared distances from two lengths and the angle that the differing signs imply."""
     first, size = scratch.windows[number, 0], scratch.windows[number, 1]
     length, signs = queries.lengths[query], tables.sketches[number]
@@ -245,7 +247,12 @@ def _cutoff(wanted: int, ranked: int, scratch: _Scratch) -> np.float32:
 
 @inline
 def _shortlist(
-    tables: Tables, query: int, cutoff: np.float32, distinct: int, budget: int, scratch: _Scratch
+    tables: HashTables,
+    query: int,
+    cutoff: np.float32,
+    distinct: int,
+    budget: int,
+    scratch: _Scratch,
 ) -> int:
     """Add new members within the cutoff, narrowest table first, until there are `budget`."""
     shortlist = scratch.shortlist

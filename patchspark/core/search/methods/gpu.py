@@ -38,7 +38,7 @@ _LAUNCH = threading.Lock()
 """So that threads do not compile the kernel side by side."""
 
 
-class Tiling(NamedTuple):
+class SieveShape(NamedTuple):
     """How the kernel cuts up its work: see `sieve`."""
 
     M: int
@@ -50,7 +50,7 @@ class Tiling(NamedTuple):
     num_stages: int = 2
 
     @classmethod
-    def of(cls, dimensions: int, shared_bytes: int) -> "Tiling":
+    def of(cls, dimensions: int, shared_bytes: int) -> "SieveShape":
         """For a card with this much shared memory for a program."""
         slots = max(16, 1 << (dimensions - 1).bit_length())
         if shared_bytes < 200_000:
@@ -102,12 +102,15 @@ class GpuSearcher:
         self._vectors, self._size, self._eps = vectors, options.patch_size, options.eps
         (count, dimensions), area = vectors.shape, options.patch_size**2
         self._channels, feature = dimensions // area, Feature.of(options)
-        self._floor, self._tiling = feature.floor(dimensions), Tiling.of(dimensions, shared_bytes)
+        self._floor, self._shape = (
+            feature.floor(dimensions),
+            SieveShape.of(dimensions, shared_bytes),
+        )
         # The margin grows with a patch's length, and without a high band that is mostly its mean.
         self._centred = 0 if feature.sigma else min(self._channels, MOST_CENTRED)
         largest = _HEADROOM * max(float(np.abs(vectors).max()), 2.0**-8)
         self._scale = 2.0 ** math.floor(math.log2(LARGEST.value / largest))
-        self._room, slots = round_up(count, self._tiling.N), self._tiling.K * self._tiling.PARTS
+        self._room, slots = round_up(count, self._shape.N), self._shape.K * self._shape.PARTS
 
         scaled = vectors.reshape(count, area, -1) * np.float64(self._scale)
         self._lengths = np.sqrt(np.einsum("ijk,ijk->i", scaled, scaled))
@@ -181,13 +184,13 @@ class GpuSearcher:
         verdicts = torch.empty(shape, dtype=torch.int8, device=self._device)
         if count:
             with _LAUNCH:
-                sieve[(math.ceil(count / self._tiling.M),)](
+                sieve[(math.ceil(count / self._shape.M),)](
                     *(batch.planes, batch.strides, pixels.contiguous(), count),
                     *(self._queries, self._means, limits, self._room),
                     *(self._scale, self._floor, self._half, verdicts),
                     *(self._size, self._channels, self._floor > 0, self._centred),
                     PAIRS=pairs,
-                    **self._tiling._asdict(),
+                    **self._shape._asdict(),
                 )
         return verdicts.view(torch.bool)
 

@@ -25,7 +25,7 @@ _THUMBNAIL_SHARE = 0.1
 _THUMBNAIL_SIDES = (120, 320)
 
 
-def lesson_view(photo: Image.Image, random: np.random.Generator) -> SquashedView:
+def augmented_view(photo: Image.Image, random: np.random.Generator) -> SquashedView:
     """A crop of a random shape, in which the photo's own shape plays no part."""
     ratio = math.exp(random.uniform(-_WIDEST_LOG_RATIO, _WIDEST_LOG_RATIO))
     if random.random() < _TURNED_SHARE:

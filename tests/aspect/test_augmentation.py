@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from patchspark.core.aspect.lessons import lesson_view, turned_crop
+from patchspark.core.aspect.augmentation import augmented_view, turned_crop
 
 
 @pytest.mark.parametrize("size", [(300, 200), (40, 500)])
@@ -21,7 +21,7 @@ def test_undoing_the_ratio_of_any_view_makes_a_disc_round_again():
     photo, random = Image.new("RGB", (400, 400)), np.random.default_rng(0)
     ImageDraw.Draw(photo).circle((200, 200), 20, "white")
     errors = []
-    for view in (lesson_view(photo, random) for _ in range(60)):
+    for view in (augmented_view(photo, random) for _ in range(60)):
         rows, cols = np.nonzero(np.asarray(view.square.convert("L")) > 60)
         if len(rows) and min(rows.min(), cols.min()) > 0 and max(rows.max(), cols.max()) < 223:
             errors.append(math.log(view.ratio * cols.std() / rows.std()))
@@ -33,4 +33,4 @@ def test_undoing_the_ratio_of_any_view_makes_a_disc_round_again():
 def test_a_photo_of_one_pixel_still_gives_views():
     random = np.random.default_rng(0)
     for _ in range(10):
-        assert lesson_view(Image.new("RGB", (1, 1)), random).square.size == (224, 224)
+        assert augmented_view(Image.new("RGB", (1, 1)), random).square.size == (224, 224)
