@@ -36,7 +36,7 @@ FONTS = sorted(
     if "Display" not in path.name
 )
 LETTERS = list("eeettaaoinnsshrdlcumwfgypbvk0123456789.,      ")
-HIDDEN, DECAY = 24, 4e-4
+HIDDEN, DECAY, NETWORKS = 24, 4e-4, 4
 
 font = cache(ImageFont.truetype)
 
@@ -106,11 +106,28 @@ def stamp(random: Random) -> Image.Image:
     return mark.rotate(angle, Image.Resampling.BICUBIC)
 
 
+def sign(random: Random) -> Image.Image:
+    """One or two large letters, most often outlined, or a flat emblem, on transparency."""
+    side, colour = int(random.integers(22, 110)), ink(random)
+    image, edge = Image.new("RGBA", (4 * side, 3 * side)), unlike(colour, random)
+    draw = ImageDraw.Draw(image)
+    if random.random() < 0.3:
+        (draw.ellipse, draw.rectangle)[random.integers(2)]((0, 0, 3 * side, 3 * side), colour)
+        draw.polygon((random.uniform(0.3, 2.7, 2 * random.integers(3, 8)) * side).tolist(), edge)
+    else:
+        text = "".join(random.choice(list("ABCDEGHKMNOPQRSUWXZaegs3568&"), random.integers(1, 3)))
+        face = font(random.choice([path for path in FONTS if "Bol" in path.name]), 2 * side)
+        outline = round(side * random.uniform(0.08, 0.25)) * (random.random() < 0.8)
+        draw.text((side / 4, side / 4), text, colour, face, stroke_width=outline, stroke_fill=edge)
+    return image.crop(image.getbbox()).reduce(2)
+
+
 class Pairs:
     """Makes two pictures, the transform between them, and the mask of what they share."""
 
-    def __init__(self, paths: list[Path], random: Random) -> None:
-        self.paths, self.random = paths, random
+    def __init__(self, paths: list[Path], random: Random, signs: bool) -> None:
+        """With `signs`, all the common content is of that kind."""
+        self.paths, self.random, self.signs = paths, random, signs
 
     def photo(self) -> Image.Image:
         """Some are made soft, dark, pale or harsh, as scans and micrographs are."""
@@ -137,6 +154,11 @@ class Pairs:
 
     def common(self):
         random, kind, paper = self.random, self.random.integers(10), ink(self.random)
+        if self.signs:
+            hosts = [self.photo(), self.photo()]
+            for host in hosts * 12 if kind < 6 else ():  # Other letters crowd around it.
+                self.put(sign(random), host)
+            return self.shared(sign(random), *hosts, same=False)
         if kind < 5:
             first = self.photo()
             return self.shared(stamp(random), first, self.photo().resize(first.size), kind < 3)
@@ -220,6 +242,13 @@ class Pairs:
 
 
 def fitted(measures: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """The mean of a few networks, which errs less than one, written as one wide network."""
+    networks = [one_network(measures, labels, seed) for seed in range(NETWORKS)]
+    joined = {name: np.hstack([each[name] for each in networks]) for name in networks[0]}
+    return joined | {"outer": joined["outer"] / NETWORKS, "outer_bias": joined["outer_bias"].mean()}
+
+
+def one_network(measures: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, np.ndarray]:
     mean, spread = measures.mean(axis=0), measures.std(axis=0)
     inputs = np.column_stack([(measures - mean) / spread, np.ones(len(labels))])
 
@@ -235,7 +264,7 @@ def fitted(measures: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         gradient = np.r_[error @ hidden, error.sum(), slopes.ravel()] + 2 * DECAY * flat
         return (np.logaddexp(0, odds) - labels * odds).mean() + DECAY * flat @ flat, gradient
 
-    start = np.random.default_rng(0).normal(0, 0.1, (inputs.shape[1] + 1) * HIDDEN + 1)
+    start = np.random.default_rng(seed).normal(0, 0.1, (inputs.shape[1] + 1) * HIDDEN + 1)
     inner, outer, bias = parts(
         minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 400}).x
     )
@@ -252,18 +281,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
     parser.add_argument("--work", type=Path, required=True, help="keeps the measures")
-    parser.add_argument("--thousands", type=int, default=5, help="of pairs")
+    parser.add_argument("--thousands", type=int, default=6, help="of pairs; the sixth has signs")
     arguments = parser.parse_args()
     paths, rows = sorted(arguments.photos.glob("*.jpg"))[::7], []
     arguments.work.mkdir(parents=True, exist_ok=True)
     for seed in range(arguments.thousands):
         if not (file := arguments.work / f"measures-{seed}.npy").exists():
-            pairs = Pairs(paths, np.random.default_rng(seed))
+            pairs = Pairs(paths, np.random.default_rng(seed), signs=seed % 6 == 5)
             np.save(
                 file, [[*row, n % 2] for n in range(1000) for row in pairs.measured(n % 2 == 1)]
             )
         rows.append(np.load(file))
-    table, held = np.concatenate(rows), len(rows[-1]) // 2
+    # Two regions of one pair are alike, so the held-out ones are the end of each thousand.
+    cuts = [np.split(part, [len(part) * 9 // 10]) for part in rows]
+    table = np.concatenate([part for side in zip(*cuts, strict=True) for part in side])
+    held = sum(len(end) for _, end in cuts)
     weights = fitted(table[:-held, :-1], table[:-held, -1])
     wrong = (common.odds(table[-held:, :-1], weights) > 0) != table[-held:, -1]
     print(f"{len(table):,} regions. Of {held:,} held out, {wrong.mean():.1%} are misjudged.")

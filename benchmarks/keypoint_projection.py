@@ -40,7 +40,7 @@ def paired(photo: Image.Image, detection: describe.Detection, seed: int) -> np.n
     """The samples of the windows that a photo and its copy share: (2, pairs, samples)."""
 
     def poses(luma: np.ndarray, factor: complex) -> tuple[np.ndarray, np.ndarray]:
-        frames, samples = describe.find_windows(luma, detection)
+        frames, samples = map(np.concatenate, zip(*describe.windows(luma, detection), strict=True))
         down, across = (frames[:, :2] - np.divide(luma.shape, 2)).T
         axes = frames[:, 2] * np.exp(1j * frames[:, 3])
         return np.stack([across + 1j * down, axes]) * factor, samples

@@ -11,8 +11,8 @@ from patchspark.options.dedup import DedupOptions
 def _configure(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output()
-    help = "list the corpus's images that have a copy in this other corpus or folder"
-    parser.add_keyword("--against", metavar="URI", help=help)
+    help = "list the corpus's images that have a copy in this other corpus or folder; repeatable"
+    parser.add_keyword("--against", action="append", metavar="URI", help=help)
     help = "an earlier output of dedup: describe only the images that are new since then"
     parser.add_keyword("--since", metavar="DIR", help=help)
     parser.add_options(DedupOptions, "copies")
@@ -28,6 +28,8 @@ def _dedup(**keywords: Any) -> Reply:
         found = f"Leaked: {summary['leaked']:,} of {images}, against {others}"
     else:
         found = f"{counted(summary['groups'], 'group')} of copies among {images}"
+    if summary["failed"]:
+        found += f", and {counted(summary['failed'], 'unreadable file')} skipped"
     text = (
         f"{found}, in {summary['seconds']['total']:.1f} s."
         f" {counted(summary['dropped'], 'file')} to drop; nothing was deleted.\n{summary['report']}"

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from patchspark.core.study.fitting import Curve, Measurement, fitted_qualities
 from patchspark.core.study.model import PAPER, Fit, Law, StudyModel
+from patchspark.reports.page import short_name
 from patchspark.reports.plots import COLOURS, new_figure
 
 _COLUMNS = 4
@@ -30,7 +31,8 @@ def scores_figure(measurements: Sequence[Measurement], labels: Sequence[str]) ->
                     points = curve.images, curve.means, curve.deviations
                     axes.errorbar(*points, fmt="o-", ms=4, label=f"{size}×{size}")
                 axes.axhline(getattr(own[0], f"low_band_{score}"), **_LOW_BAND)
-            title = label if len(label) <= 28 else "…" + label[-27:]
+            name = short_name(label)
+            title = name if len(name) <= 28 else "…" + name[-27:]
             column[0].set_title(title, parse_math=False, fontsize=10)
             column[1].set(xscale="log", xlabel="Images")
         panels[0, 0].set_ylabel("PSNR (dB)")

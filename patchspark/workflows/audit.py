@@ -80,7 +80,9 @@ def audit(
     audited = QuerySet(queries)
     folder = claim_output(output, overwrite, audited.files)
     selection = None if corpus is None else select(corpus, subset)
-    earlier = Earlier(since, selection, options) if selection and since is not None else None
+    earlier = None
+    if selection and since is not None and not (folder and folder.is_first_run(since)):
+        earlier = Earlier(since, selection, options)
     shared = [selection.corpus] if selection else []
     with start_runner(engine, *shared, output=folder) as runner:
         read = audited.read(selection.corpus if selection else None, options.region)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from patchspark.core.audit.queries import QuerySet
+from patchspark.core.audit.trace import trace
 from patchspark.core.reconstruct.mosaic import covering_corners, matched_bands
 from patchspark.core.search.fold import SearchFold
 from patchspark.core.search.queries import QueryImage, patch_total, read_queries
@@ -25,6 +27,7 @@ from patchspark.corpus.table import select
 from patchspark.engines.start import EngineLike
 from patchspark.errors import InputError
 from patchspark.imaging.inputs import Failures, ImagesLike, InputImage, input_files, list_inputs
+from patchspark.options.audit import AuditOptions
 from patchspark.options.estimate import EstimateOptions
 from patchspark.options.search import SearchOptions
 from patchspark.options.study import StudyOptions
@@ -41,6 +44,8 @@ from patchspark.storage.tables import csv_bytes
 logger = logging.getLogger(__name__)
 
 MEASUREMENTS_FILE = "measurements.csv"
+_LEAST_SCORE = 0.8
+"""Of a traced region. One that scores less is too small to move a query's SSIM."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ def study(
     finest, coarsest = sized[0][0], sized[-1][0]
     tier_sizes(Space(selection, coarsest), plan.tiers, subset.seed)
     with start_runner(engine, selection.corpus, output=folder) as runner:
-        copies = [] if keep_copies else find_copies(runner, Space(selection, finest), inputs)
+        copies = [] if keep_copies else _near_copies(runner, Space(selection, finest), inputs)
         others = selection.take(np.setdiff1d(range(len(selection)), [c.number for c in copies]))
         tiers = _tiers_without_copies(Space(others, coarsest), plan, subset, selection)
         run = StudyRun(inputs, plan, tiers, subset.seed, folder, Gallery(plan.patch_sizes, tiers))
@@ -137,7 +142,7 @@ def estimate_study(
 
     def job(runner: Runner, sample: Selection) -> None:
         inputs = [image.input for image in sized[0][1]]
-        find_copies(runner, Space(sample, sized[0][0]), inputs)
+        _near_copies(runner, Space(sample, sized[0][0]), inputs)
         for each, images in sized:
             space = Space(sample, each)
             block = next(space.blocks(images))
@@ -162,6 +167,17 @@ def _queries_by_size(
         inputs = [image.input for image in images]
         sized.append((each, images))
     return sized[::-1]
+
+
+def _near_copies(runner: Runner, space: Space, inputs: Sequence[InputImage]) -> list[Copy]:
+    """Images that look the same as a query, and those that share a part of it in any pose."""
+    side = space.options.max_side
+    options = AuditOptions(min_score=_LEAST_SCORE, max_side=side and max(side, 32))
+    queries = QuerySet([image.pixels() for image in inputs]).read(None, None)
+    regions = trace(runner, queries, space.selection, options, None).regions
+    traced = [Copy(r.source, r.query, r.score) for r in reversed(regions) if not r.common]
+    alike = find_copies(runner, space, inputs)
+    return sorted({(copy.number, copy.query): copy for copy in [*traced, *alike]}.values())
 
 
 def _tiers_without_copies(

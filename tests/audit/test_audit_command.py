@@ -149,6 +149,13 @@ def test_since_searches_only_what_is_new_and_gives_the_same_pairs(
         findings(queries, corpus, **later)
 
 
+def test_a_standing_job_names_its_own_output_from_the_first_day(corpus, forged, tmp_path, searched):
+    standing = {"output": tmp_path / "out", "since": tmp_path / "out", "overwrite": True}
+    first = findings(forged, corpus, **standing)
+    searched.clear()
+    assert (findings(forged, corpus, **standing), searched) == (first, [])
+
+
 def test_an_audit_that_was_cut_short_resumes(corpus, forged, tmp_path, monkeypatch, searched):
     expected, add = findings(forged, corpus), AuditFold.add
     searched.clear()

@@ -116,6 +116,32 @@ def test_a_badge_is_not_found_in_one_with_the_same_rim_and_another_name(tmp_path
     assert pairs_of(found) == [(f"array-{n}", name) for n, name in enumerate(pictures)]
 
 
+def word_mark(name):
+    image = Image.new("RGBA", (600, 200))
+    draw = ImageDraw.Draw(image)
+    draw.ellipse((10, 10, 190, 190), "#dc2828")
+    draw.polygon([(100, 30), (160, 150), (40, 150)], "white")
+    draw.ellipse((85, 95, 115, 125), "#dc2828")
+    draw.text((210, 40), name, "#dc2828", font_size=115, stroke_width=3)
+    return image.reduce(3)
+
+
+@pytest.mark.parametrize("on_white", [False, True])
+def test_a_word_mark_is_found_by_its_colour_and_not_in_its_emblem_with_another_name(
+    tmp_path, on_white
+):
+    as_dark_as_its_ink = Image.new("RGB", (360, 260), "#5e5e5e")
+    pictures = {
+        "grey.png": branded(as_dark_as_its_ink, (40, 60), word_mark("Norda")),
+        "rocket.png": branded(ROCKET, (20, 30), word_mark("Norda")),
+        "rival.png": branded(ROCKET, (160, 30), word_mark("Vesta")),
+    }
+    query, white = word_mark("Norda"), np.full((67, 200, 3), 255, np.uint8)
+    query = laid(white, query, (0, 0))[0] if on_white else query
+    found = findings(query, corpus_of(pictures, tmp_path))
+    assert sorted(map(source_of, found)) == ["grey.png", "rocket.png"]
+
+
 def test_a_white_shape_on_transparency_is_found_as_its_black_twin_is(tmp_path):
     shape = (data.camera()[60:300:2, 120:400:2] < 90) * np.uint8(255)
     white, black = (np.dstack([np.full_like(shape, level), shape]) for level in (255, 0))

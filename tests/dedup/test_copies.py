@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 import skimage.data
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
+from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from scipy.ndimage import map_coordinates
 
 import patchspark
@@ -159,6 +159,49 @@ def test_a_sharp_crop_is_not_dropped_for_a_thumbnail_of_the_whole(tmp_path):
     pictures = {"crop": whole.crop((0, 0, 260, 200)), "thumbnail": whole.resize((112, 84))}
     assert found_among(tmp_path / "apart", pictures) == {}
     assert found_among(tmp_path / "all", pictures | {"whole": whole}) == {"whole": set(pictures)}
+
+
+def shot(path, image, **tags):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base[name]: value for name, value in tags.items()}
+    image.save(path, quality=85, exif=exif)
+
+
+NOON = {"DateTimeOriginal": "2020:01:01 12:00:00", "SubsecTimeOriginal": "25", "ExposureTime": 0.01}
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_copy"),
+    [
+        (NOON | {"DateTimeOriginal": "2020:01:01 12:00:01"}, False),
+        (NOON | {"SubsecTimeOriginal": "35"}, False),
+        (NOON | {"ExposureTime": 0.005}, False),
+        (NOON | {"SubsecTimeOriginal": "250", "ExposureTime": 1 / 101}, True),
+        ({"DateTimeOriginal": "2020-01-01T12:00:00"}, True),
+        ({"DateTimeOriginal": "0000:00:00 00:00:00"}, True),
+    ],
+)
+def test_frames_of_a_bracket_are_told_apart_by_what_the_camera_recorded(tmp_path, tags, is_copy):
+    shot(tmp_path / "a.jpg", demo("cat"), **NOON)
+    shot(tmp_path / "b.jpg", ImageEnhance.Brightness(demo("cat")).enhance(0.7), **tags)
+    assert len(patchspark.dedup(corpus=tmp_path, workers=1).drop) == is_copy
+
+
+def test_the_file_with_the_cameras_date_is_kept_over_a_larger_one(tmp_path):
+    shot(tmp_path / "camera.jpg", demo("cat"), **NOON)
+    Image.open(tmp_path / "camera.jpg").save(tmp_path / "bare.png")
+    assert groups_of(patchspark.dedup(corpus=tmp_path, workers=1)) == {"camera": {"bare"}}
+
+
+def test_an_enlarged_thumbnail_is_not_kept_over_the_photo(tmp_path):
+    soft = demo("cat").resize((80, 60)).resize((640, 480))
+    assert found_among(tmp_path, {"sharp": demo("cat"), "large": soft}) == {"sharp": {"large"}}
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_names_settle_which_of_two_mirror_images_is_the_original(tmp_path, turned):
+    pair = [demo("cat"), ImageOps.mirror(demo("cat"))][:: -1 if turned else 1]
+    assert found_among(tmp_path, {"a": pair[0], "a-flip": pair[1]}) == {"a": {"a-flip"}}
 
 
 def test_a_crowd_of_copies_costs_a_few_checks_each(tmp_path):

@@ -12,7 +12,7 @@ import patchspark
 from patchspark.core.dedup import join, store
 from patchspark.errors import InputError
 from patchspark.reports import dedup as report
-from tests.dedup.cases import groups_of, made_up, pasted, write
+from tests.dedup.cases import demo, groups_of, made_up, pasted, write
 
 GROUPS = {"a": {"a (1)", "a-small", "a-crop"}, "b": {"b-turned"}, "c": {"c copy"}}
 
@@ -105,11 +105,31 @@ def test_against_itself_is_refused(cli, photos, tmp_path):
     assert "the corpus itself" in cli(*words).refusal
 
 
-def test_a_file_that_both_collections_hold_is_not_listed_for_deletion(photos):
-    write(photos / "test", {"own": made_up(9)})
-    result = patchspark.dedup(corpus=photos, against=photos / "test")
-    assert (result.summary["leaked"], result.drop) == (1, [])
-    assert "would delete a keeper" in result.summary["notices"][0]
+def test_a_file_is_no_leak_of_itself_where_one_folder_holds_the_other(photos):
+    test = write(photos / "test", {"own": made_up(9)})
+    shutil.copy(photos / "d.jpg", test / "twin.jpg")
+    result = patchspark.dedup(corpus=photos, against=test)
+    assert (groups_of(result), stems(result.drop)) == ({"twin": {"d"}}, ["d"])
+    assert groups_of(patchspark.dedup(corpus=test, against=photos)) == {"d": {"twin"}}
+    with pytest.raises(InputError, match="nothing to compare"):
+        patchspark.dedup(corpus=photos, against=test, include="own.jpg")
+
+
+def test_against_may_be_given_for_each_split(cli, photos, tmp_path):
+    test = write(tmp_path / "test", {"small-d": made_up(3).resize((100, 75))})
+    val = write(tmp_path / "val", {"new": made_up(9), "crop-e": made_up(4).crop((0, 0, 170, 130))})
+    words = ["--against", test, "--against", val, "--output", tmp_path / "out", "--json"]
+    summary = cli("dedup", "--corpus", photos, *words).summary
+    assert (summary["leaked"], summary["images_against"]) == (2, 3)
+    assert stems((tmp_path / "out" / "drop.txt").read_text().splitlines()) == ["d", "e"]
+
+
+def test_a_retouched_photo_is_a_leak_but_is_not_dropped_as_a_copy(tmp_path):
+    retouched = pasted(demo("rocket"), made_up(1, 10, 10), (40, 60))
+    train = write(tmp_path / "train", {"whole": demo("rocket")})
+    test = write(tmp_path / "test", {"retouched": retouched})
+    assert stems(patchspark.dedup(corpus=train, against=test).drop) == ["whole"]
+    assert patchspark.dedup(corpus=tmp_path).drop == []
 
 
 def test_deleting_the_drop_list_loses_no_picture(photos, tmp_path):
@@ -137,7 +157,7 @@ def test_a_collection_without_copies_has_empty_results(tmp_path):
     assert (result.summary["groups"], result.summary["failed"]) == (0, 1)
     assert (tmp_path / "out" / "drop.txt").read_bytes() == b""
     assert pq.read_table(tmp_path / "out" / "groups.parquet").column_names[0] == "group"
-    assert "No copies" in result._repr_html_()
+    assert all(words in result._repr_html_() for words in ("No copies", "broken.jpg"))
 
 
 def test_a_long_report_goes_on_over_linked_pages(photos, tmp_path, monkeypatch):

@@ -66,6 +66,21 @@ def test_blocks_that_cut_through_the_queries_change_nothing(folder, monkeypatch)
     assert [row.ssim for row in cut] == pytest.approx([row.ssim for row in whole], abs=1e-5)
 
 
+def test_a_mirrored_turned_or_rescaled_crop_is_a_near_copy(folder, tmp_path):
+    query = Image.fromarray(photo(100, 90, 110))
+    copies = {
+        "mirrored.png": query.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+        "turned.png": query.rotate(20, Image.Resampling.BICUBIC),
+        "zoomed.png": query.crop((20, 10, 100, 80)).resize((120, 105)),
+    }
+    for name, copy in copies.items():
+        save(np.asarray(copy), tmp_path / "copies" / name)
+    patchspark.ingest([folder / "photos", tmp_path / "copies"], corpus=tmp_path / "corpus")
+    summary = patchspark.study(query, corpus=tmp_path / "corpus", plan=PLAN).summary
+    assert sorted(copy["source"].split("/")[-1] for copy in summary["near_copies"]) == [*copies]
+    assert summary["images"] == IMAGES
+
+
 def test_near_copies_are_left_out_and_reported(folder, tmp_path):
     save(photo(100), tmp_path / "copies" / "recoded.jpg", quality=90)
     save(photo(100)[3:, 5:], tmp_path / "copies" / "burst.png")

@@ -75,7 +75,6 @@ class Matcher:
         """It empties `parts`, which may take a gigabyte."""
         self._ends = np.cumsum([len(part) for part in parts])
         joined = Keypoints.joined(parts)
-        parts.clear()
         self._index = Index(joined.vectors)
         self._frames, self._flipped = (joined.centres, joined.sizes, joined.angles), joined.flipped
 

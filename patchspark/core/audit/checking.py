@@ -1,17 +1,19 @@
 """Turns the candidates of one query and one source into scored regions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from patchspark.core.audit.candidates import CERTAIN, Candidate
 from patchspark.core.audit.common import SIDE, is_common
-from patchspark.core.audit.drawings import held_thing, is_passage, is_small, is_whole_copy
+from patchspark.core.audit.drawings import is_filled, is_passage, is_small, is_whole_copy
 from patchspark.core.audit.growth import Patch, grown, seeded, spread
 from patchspark.core.audit.photo import Photo
 from patchspark.core.audit.queries import View
 from patchspark.core.audit.regions import OWN_IMAGE, SAME_REGION, Region, overlap
+from patchspark.core.audit.things import held_thing
 from patchspark.core.keypoints.agreement import Comparison
 from patchspark.core.keypoints.evidence import evidence
 from patchspark.core.keypoints.geometry import apply, corners, inverse, pose
@@ -90,18 +92,22 @@ def _verdict(seed: Patch, is_likely: bool, view: View, source: Photo) -> _Verdic
 def _whole(start: Patch, view: View, source: Photo) -> _Verdict | None:
     """A finding if the source holds all that the query shows, or the two are one drawing."""
     may_be_held = view.asks or is_small(start.overlay)
-    if not (overlay := spread(start, whatever_differs=may_be_held)):
-        return None
-    held = held_thing(overlay, asked=view.asks) if may_be_held else 0.0
-    if not held and not is_whole_copy(overlay):
+    overlay, held = spread(start, whatever_differs=may_be_held), None
+    if view.asks or (may_be_held and (view.is_on_white or (overlay and is_filled(overlay)))):
+        # Spreading follows the luma, and so may be led astray by the ground behind a thing.
+        guesses = [replace(start.overlay, boxes_in_second=False), *filter(None, [overlay])]
+        held = held_thing(guesses, source)
+    if held:
+        overlay = held.overlay
+    elif not overlay or not is_whole_copy(overlay):
         return None
     patch = Patch(overlay, clipped(view.box, overlay.overlap))
     if not (comparison := patch.comparison(SIDE)):
         return None
     score = _score(patch, comparison, view.photo, source)
     if held:  # The photo behind a thing is no evidence against it.
-        own = held**2 * evidence(comparison.first, comparison.first)
-        score = max(score, held**0.5 * own / (own + 40))
+        own = held.share**2 * evidence(comparison.first, comparison.first)
+        score = max(score, held.share**0.5 * own / (own + 40))
     return _Verdict(patch, score) if score >= 0.5 else None
 
 

@@ -1,4 +1,4 @@
-"""When drawn content is a copy after all: a whole chart or page, a passage, a sought logo."""
+"""When drawn content is a copy after all: a whole chart or page, or a passage."""
 
 import numpy as np
 from scipy.ndimage import maximum_filter
@@ -8,14 +8,9 @@ from patchspark.core.audit.growth import Patch
 from patchspark.core.keypoints.agreement import Comparison, compare
 from patchspark.core.keypoints.geometry import apply, pose
 from patchspark.core.keypoints.overlay import FIRM, Overlay
-from patchspark.core.keypoints.sampling import sample
 
 _FINE_SIDE = 640
 """At this many samples a side, a chart's thin line still shows."""
-_HELD_IF_ASKED, _HELD_UNASKED = 0.55, 0.7
-"""The share of a thing's edges that a source must have."""
-_HELD_IN_MIDDLE, _MIDDLE = 0.6, 1.5
-"""The same for its middle: what lies within this squared distance, in deviations of its edges."""
 _FILLED = 0.3
 """A query is mostly one thing if what it shares fills this much of its rows and columns."""
 _PASSAGE_SIDE = 128
@@ -27,32 +22,12 @@ def is_small(overlay: Overlay) -> bool:
     return query < source / 2
 
 
-def held_thing(overlay: Overlay, *, asked: bool) -> float:
-    """If the source holds the thing that the query shows, the share of its edges; else 0.
-
-    Whatever else the source has there is ignored: it is the photo behind a logo.
-    """
+def is_filled(overlay: Overlay) -> bool:
+    """Whether what the two share is solid, as a logo is and a pair of axes is not."""
     if not (found := compare(overlay, 128)):
-        return 0.0
+        return False
     rows, cols = ((found.agree > 0.5).any(axis=axis).sum() for axis in (1, 0))
-    if not asked and found.agree.sum() < _FILLED * rows * cols:
-        return 0.0
-    smoothed = found.smoothed()
-    own, other = slopes_of(smoothed.first), slopes_of(smoothed.second)
-    energy, along = np.abs(own) ** 2, (own * other.conj()).real
-    # A thing's outline may be lighter than one ground and darker than another.
-    parallel = (along > 0.8 * np.abs(own * other)) | (along < -0.95 * np.abs(own * other))
-    held = parallel & (np.abs(along) > 0.2 * energy)
-    # Badges share a rim, which outweighs the name or the sign that tells them apart.
-    middle = _middle_of(energy)
-    if energy[middle & held].sum() < _HELD_IN_MIDDLE * energy[middle].sum() - 0.01 * energy.sum():
-        return 0.0
-    whole = np.empty(np.rint(overlay.first.shape / found.steps).astype(int), np.float32)
-    sample(overlay.first, np.eye(2, 3) * found.steps[:, None], whole)
-    shown = np.square(np.abs(slopes_of(found.first))).sum()
-    in_view = min(1, shown / (np.square(np.abs(slopes_of(whole))).sum() + 1))
-    share = float(energy[held].sum() / (energy.sum() + 1) * in_view)
-    return share if share >= (_HELD_IF_ASKED if asked else _HELD_UNASKED) else 0.0
+    return bool(found.agree.sum() >= _FILLED * rows * cols)
 
 
 def is_whole_copy(overlay: Overlay) -> bool:
@@ -80,14 +55,6 @@ def is_passage(patch: Patch, comparison: Comparison) -> bool:
     moved = np.abs(places[0] * pose(overlay.matrix).scale - places[1]).min() > 4
     unchanged = comparison.disagree.sum() < 0.02 * comparison.agree.sum()
     return bool(moved and unchanged and sum(seams(patch)[1:3]) < 0.4)
-
-
-def _middle_of(energy: np.ndarray) -> np.ndarray:
-    weights, distance = energy + 1e-6, np.zeros(energy.shape)
-    for places in np.indices(energy.shape):
-        squares = (places - np.average(places, weights=weights)) ** 2
-        distance += squares / np.average(squares, weights=weights)
-    return distance < _MIDDLE
 
 
 def _only_added_to(found: Comparison) -> bool:

@@ -1,6 +1,7 @@
 """`--since`: what an audit keeps for a later one, which then searches only what is new."""
 
 import io
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -14,6 +15,8 @@ from patchspark.errors import InputError
 from patchspark.options.audit import AuditOptions
 from patchspark.storage.location import PathLike
 from patchspark.storage.output import read_checked, read_run
+
+logger = logging.getLogger(__name__)
 
 STATE_FILE = "traced.npz"
 _FORMAT = 1
@@ -53,8 +56,14 @@ class Earlier:
                     " give the same options, or run without --since"
                 )
         state = np.load(io.BytesIO(read_checked(folder, STATE_FILE)), allow_pickle=False)
-        if state["format"].tolist() != [_FORMAT, TRACING]:
-            raise InputError(f"another version of patchspark made {folder}: run without --since")
+        stored_format, tracing = state["format"].tolist()
+        if stored_format > _FORMAT:
+            raise InputError(f"a newer patchspark made {folder}: upgrade, or run without --since")
+        self.new_images = np.arange(len(selection))
+        self._regions: dict[str, list[Region]] = {}
+        if tracing != TRACING:
+            logger.warning(f"{folder} is from another version, so every image is searched anew.")
+            return
         ids, searched = np.array(selection.catalog["image_id"].to_pylist(), "S64"), state["images"]
         self.new_images = np.flatnonzero(~np.isin(ids, searched))
         by_query = defaultdict(list)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import map_coordinates
 
 from patchspark.core.keypoints.geometry import apply
 from patchspark.core.keypoints.overlay import Box
-from patchspark.core.keypoints.sampling import Octaves, octaves_of
+from patchspark.core.keypoints.sampling import Octaves, octaves_of, sample
 from patchspark.imaging.decode import LUMA_WEIGHTS, Picture, to_float
 from patchspark.imaging.encode import to_uint8
 
@@ -42,7 +43,22 @@ class Photo:
         places = places.astype(int).clip(0, np.array(self.colours.shape[:2]) - 1)
         values = self.colours[places[..., 0], places[..., 1]]
         cells = values.reshape(_CELLS, _POINTS, _CELLS, _POINTS, 3).mean(axis=(1, 3))
-        return (cells[..., ::2] - (cells @ LUMA_WEIGHTS)[..., None]) * _CHROMA_GAINS
+        return _chroma_of(cells)
+
+    def planes(self, grid: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
+        """Luma, which is NaN beyond the image, and Cr and Cb, where `grid` takes some samples."""
+        luma = np.empty(shape, np.float32)
+        sample(self.luma, grid, luma)
+        places = apply(grid, np.moveaxis(np.indices(shape), 0, 2) + 0.5) / _COLOUR_STEP - 0.5
+        bands = [
+            map_coordinates(band, np.moveaxis(places, 2, 0), np.float32, order=1, mode="nearest")
+            for band in np.moveaxis(self.colours, 2, 0)
+        ]
+        return [luma, *np.moveaxis(_chroma_of(np.dstack(bands)), 2, 0)]
+
+
+def _chroma_of(colours: np.ndarray) -> np.ndarray:
+    return (colours[..., ::2] - (colours @ LUMA_WEIGHTS)[..., None]) * _CHROMA_GAINS
 
 
 def visible(picture: Picture) -> np.ndarray:

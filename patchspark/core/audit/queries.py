@@ -45,6 +45,8 @@ class View:
     """Whether it is one thing, which is a finding wherever it is, however common."""
     is_first: bool = True
     """Of its query's views."""
+    is_on_white: bool = False
+    """Whether it is one solid thing on white, which may be a logo."""
 
 
 class Query(NamedTuple):
@@ -145,6 +147,7 @@ def _views(number: int, picture: Picture, box: Box, asks: bool) -> list[View]:
         view = View(number, Photo.of(pixels), box[0], box - box[0], asks)
         if (cut_out := _cut_out(view.photo.luma.luma)) is None:
             return [view]
+        view = replace(view, is_on_white=True)
         return [view, replace(view, photo=Photo.of(pixels * cut_out[..., None]), is_first=False)]
     # Keypoints keep away from a picture's edges, so the shape gets a margin.
     lines = [np.flatnonzero(alpha.any(axis=axis))[[0, -1]] for axis in (1, 0)]

@@ -19,6 +19,7 @@ from patchspark.core.audit.regions import Region, strongest_first
 from patchspark.core.keypoints.describe import Keypoints
 from patchspark.core.keypoints.evidence import evidence
 from patchspark.core.keypoints.geometry import corners
+from patchspark.corpus.columns import text_column
 from patchspark.corpus.selection import Selection
 from patchspark.options.audit import AuditOptions
 from patchspark.progress import Advance, track
@@ -170,9 +171,7 @@ def _describe(options: AuditOptions, views: list[View], advance: Advance) -> lis
 
 def _identical(queries: list[Query], selection: Selection) -> list[Region]:
     """The same bytes need no search, and are found even if the image is flat."""
-    ids = pa.array(
-        [None if query.is_in_corpus else query.image_id for query in queries], pa.string()
-    )
+    ids = text_column([("" if query.is_in_corpus else query.image_id) or "" for query in queries])
     twins = pc.index_in(ids, selection.catalog["image_id"].cast(pa.string())).to_pylist()
     return [
         Region(query.number, twin, corners(query.box), corners(query.box), identical=True)

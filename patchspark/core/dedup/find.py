@@ -45,7 +45,7 @@ def find_copies(
 def find_leaks(
     engine: Engine, pictures: Pictures, descriptions: Descriptions
 ) -> tuple[list[Group], int]:
-    """The corpus's pictures that have a copy in the other collection, grouped by that copy."""
+    """The corpus's pictures that have a copy in another collection, grouped by that copy."""
     count, ids = len(pictures.corpus), pictures.catalog["image_id"]
     twins = pc.index_in(ids[:count], ids[count:].combine_chunks()).to_pylist()
     found = {n: (count + twin, SAME_BYTES) for n, twin in enumerate(twins) if twin is not None}
@@ -56,9 +56,8 @@ def find_leaks(
         found.setdefault(number, (other, edits(likeness.reversed())))
     groups: dict[int, Group] = {}
     for number, (other, reason) in sorted(found.items()):
-        groups.setdefault(other, Group(other, "in the other collection", {})).copies[number] = (
-            reason
-        )
+        group = groups.setdefault(other, Group(other, "in the other collection", {}))
+        group.copies[number] = reason
     return list(groups.values()), links.checks
 
 

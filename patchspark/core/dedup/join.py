@@ -97,7 +97,7 @@ def _vote(parts: list[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
     rows = rows[np.lexsort((*bits.T, pairs[rows]))]
     pairs, poses = pairs[rows], matches["poses"][rows].astype(np.float64)
     starts = np.r_[np.unique(pairs, return_index=True)[1], len(pairs)]
-    chosen = consistent(poses[:, 0].copy(), poses[:, 1].copy(), starts)
+    chosen = consistent(poses[:, 0], poses[:, 1], starts)
     poses = poses[chosen]
     pairs, starts, votes = np.unique(pairs[chosen], return_index=True, return_counts=True)
     order = np.lexsort((-votes, pairs >> 32))

@@ -1,6 +1,6 @@
 """Which of two copies to keep, and why. In each function the first picture is the one kept."""
 
-from patchspark.core.dedup.verdict import Likeness, Side
+from patchspark.core.dedup.verdict import Likeness
 from patchspark.core.keypoints.geometry import pose
 
 _LEAST_DETAIL = 0.4
@@ -14,6 +14,8 @@ def covers(likeness: Likeness, min_cover: float) -> bool:
     """Whether the second picture could be deleted with no loss, since the first remains."""
     keeper, copy = likeness.first, likeness.second
     if keeper.collage or copy.collage or copy.has_more_frames or keeper.detail < _LEAST_DETAIL:
+        return False
+    if likeness.retouched or keeper.blurred or keeper.exposure.is_other_than(copy.exposure):
         return False
     if keeper.more > 0.1 and keeper.detail < _LEAST_IN_CLOSE_UP**2 * copy.detail:
         return False
@@ -38,42 +40,38 @@ def advantage(likeness: Likeness, min_cover: float) -> str | None:
     if not covers(likeness, min_cover):
         return None
     is_only_choice = not covers(likeness.reversed(), min_cover)
-    first, second = likeness.first, likeness.second
-    for merit, lead, lag in zip(_MERITS, _leads(first, second), _leads(second, first), strict=True):
+    leads, lags = _merits(likeness), _merits(likeness.reversed())
+    for (merit, lead), (_, lag) in zip(leads, lags, strict=True):
         if lead and not lag:
             return merit
         if lag and not lead and not is_only_choice:
             return None
-    return _MERITS[0] if is_only_choice else None
+    return "most complete" if is_only_choice else None
 
 
-_MERITS = (
-    "most complete",
-    "no stamp or caption",
-    "no frame",
-    "highest resolution",
-    "in colour",
-    "not squashed",
-    "highest resolution",
-    "least compressed",
-    "largest file",
-)
-
-
-def _leads(own: Side, other: Side) -> tuple[bool, ...]:
-    """For each of the merits, whether this picture has it over the other."""
-    is_squashed = own.detail * other.detail < 0.9
-    return (
-        own.more > other.more + 0.015 and own.detail > 0.6,
-        other.marked,
-        other.framed,
-        own.detail > 1.7,
-        other.grey,
-        is_squashed and other.square,
-        own.detail > 1.05,
-        other.blockiness > 1.12 * max(own.blockiness, 1),
-        own.bytes_per_pixel > other.bytes_per_pixel,
-    )
+def _merits(likeness: Likeness) -> list[tuple[str, bool]]:
+    """The weightiest first, each with whether the first picture has it over the second."""
+    own, other = likeness.first, likeness.second
+    is_squashed, (_, angle, flipped) = own.detail * other.detail < 0.9, pose(likeness.matrix)
+    # Pixels cannot say which of two was mirrored, turned or toned, but `cat-flipped` can.
+    is_reversible = flipped or abs(angle) > 45 or likeness.toned
+    suffix = other.stem.removeprefix(own.stem)
+    is_named = suffix != other.stem and not suffix.isdigit()
+    return [
+        ("most complete", own.more > other.more + 0.015 and own.detail > 0.6),
+        ("no stamp or caption", other.marked),
+        ("no frame", other.framed),
+        ("sharpest", other.blurred),
+        ("highest resolution", own.detail > 1.7),
+        ("in colour", other.grey),
+        ("not squashed", is_squashed and other.square),
+        ("highest resolution", own.detail > 1.05),
+        ("has the camera's date", bool(own.exposure.date)),
+        ("named as the original", is_named and is_reversible),
+        ("least compressed", other.blockiness > 1.12 * own.blockiness),
+        ("named as the original", is_named),
+        ("largest file", own.bytes_per_pixel > other.bytes_per_pixel),
+    ]
 
 
 def edits(likeness: Likeness) -> str:
@@ -91,7 +89,12 @@ def edits(likeness: Likeness) -> str:
         (abs(angle) > 0.7, f"turned {angle:.0f}°"),
         (copy.framed, "framed"),
         (copy.marked, "stamped or captioned"),
+        (keeper.framed, "without the frame"),
+        (keeper.marked, "without the stamp"),
         (copy.grey and not keeper.grey, "grey"),
-        (keeper.toned, "other tones"),
+        (copy.blurred, "blurred"),
+        (keeper.blurred, "sharper"),
+        (likeness.toned, "other tones"),
+        (likeness.retouched, "retouched"),
     ]
     return ", ".join(words for applies, words in found if applies) or "saved again"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from patchspark.core.dedup.find import SAME_BYTES
 from patchspark.core.dedup.groups import Group
 from patchspark.core.dedup.pictures import Pictures
-from patchspark.corpus.columns import numbers_in, take_rows
+from patchspark.corpus.columns import integers, numbers_in, take_rows, text_column
 from patchspark.progress import some_names
 
 GROUPS_FILE, DROP_FILE = "groups.parquet", "drop.txt"
@@ -53,7 +53,7 @@ def list_groups(pictures: Pictures, groups: Sequence[Group]) -> list[Listed]:
     for group in [*groups, *alone]:
         kept, *others = sorted(names[group.keeper], key=_plainness)
         rows = [Row(group.keeper, kept, group.merit)]
-        if pictures.against is None:
+        if not pictures.against:
             rows += [Row(group.keeper, name, SAME_BYTES) for name in others]
         copies = (Row(n, name, why) for n, why in group.copies.items() for name in names[n])
         listed.append(rows + sorted(copies, key=lambda row: row.source))
@@ -68,7 +68,7 @@ def _names(pictures: Pictures, wanted: set[int]) -> dict[int, list[str]]:
         ids = selection.catalog["image_id"].combine_chunks()
         numbers = offset + numbers_in(pc.index_in(names["image_id"], ids))
         chosen = np.isin(numbers, list(wanted))
-        if pictures.against is None:
+        if not pictures.against:
             chosen |= np.bincount(numbers)[numbers] > 1
         texts = take_rows(names, np.flatnonzero(chosen))["name"].to_pylist()
         for number, name in zip(numbers[chosen].tolist(), texts, strict=True):
@@ -83,14 +83,21 @@ def _plainness(name: str) -> tuple[bool, bool, int, str]:
 
 
 def groups_table(pictures: Pictures, listed: Sequence[Listed]) -> pa.Table:
-    rows = [(group, not i, *row) for group, rows in enumerate(listed) for i, row in enumerate(rows)]
-    columns = zip(*rows, strict=True) if rows else [()] * 5
-    own = dict(zip(("group", "keep", "number", "source", "reason"), columns, strict=True))
-    own["collection"] = tuple(
-        "corpus" if number < len(pictures.corpus) else "against" for number in own["number"]
-    )
-    catalog = take_rows(pictures.catalog, np.array(own["number"], np.int64))
-    return pa.table({n: own[n] if n in own else catalog[n] for n in _SCHEMA.names}, _SCHEMA)
+    rows = [row for group in listed for row in group]
+    numbers = np.array([row.number for row in rows], np.int64)
+    groups = np.array([number for number, group in enumerate(listed) for _ in group], np.int64)
+    own = {
+        "group": integers(groups),
+        "source": text_column([row.source for row in rows]),
+        "keep": integers(np.diff(groups, prepend=-1)).cast(pa.bool_()),
+        "reason": text_column([row.reason for row in rows]),
+        "collection": text_column(
+            ["corpus" if number < len(pictures.corpus) else "against" for number in numbers]
+        ),
+    }
+    catalog = take_rows(pictures.catalog, numbers)
+    columns = [own[name] if name in own else catalog[name] for name in _SCHEMA.names]
+    return pa.Table.from_arrays(columns, _SCHEMA.names).cast(_SCHEMA)
 
 
 def drop_list(listed: Sequence[Listed]) -> tuple[list[str], list[str]]:

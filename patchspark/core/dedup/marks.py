@@ -78,7 +78,7 @@ def _outlined_side(
 
 def _is_lettered(under: np.ndarray, around: np.ndarray) -> bool:
     """Whether what a mark would hide is itself a bar of text."""
-    contrast = spread_of(np.ascontiguousarray(under), 1)[around]
+    contrast = spread_of(under, 1)[around]
     return bool((contrast <= 3).mean() > 0.25 and (contrast > 120).mean() > 0.08)
 
 

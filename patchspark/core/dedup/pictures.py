@@ -1,4 +1,4 @@
-"""The pictures of one run, which come from one collection or two, under one numbering."""
+"""The pictures of one run, which come from one collection or several, under one numbering."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,16 +20,17 @@ class Pictures:
     """The corpus's pictures keep their numbers, and those of `against` follow them."""
 
     corpus: Selection
-    against: Selection | None = None
+    against: Sequence[Selection] = ()
 
     def __len__(self) -> int:
         return len(self.catalog)
 
     def collections(self) -> Iterator[tuple[int, Selection]]:
         """Each collection, with the number of its first picture."""
-        yield 0, self.corpus
-        if self.against is not None:
-            yield len(self.corpus), self.against
+        offset = 0
+        for selection in (self.corpus, *self.against):
+            yield offset, selection
+            offset += len(selection)
 
     @cached_property
     def catalog(self) -> pa.Table:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from posixpath import basename, splitext
 
 import numpy as np
-from PIL import Image
 
+from patchspark.core.dedup.exposure import Exposure
+from patchspark.core.dedup.kernels.pixels import split_colours
 from patchspark.core.keypoints.sampling import Octaves, octaves_of
+from patchspark.corpus.reader import ImageRecord
 from patchspark.imaging.decode import decode_reduced
 from patchspark.imaging.resave import has_several_frames
 
@@ -16,35 +19,46 @@ USUAL_SIDE, PRINT_SIDE = 640, 1400
 
 @dataclass(frozen=True)
 class Rendition:
-    """One picture, reduced."""
+    """One picture, reduced, and what its file says of it."""
 
-    colour: Image.Image
-    """In YCbCr."""
+    luma: Octaves
+    chroma: list[Octaves]
     reduction: int
     bytes_per_pixel: float
     has_more_frames: bool
     """Whether it is the first of an animation, or of a file of several pages."""
+    exposure: Exposure
+    stem: str
+    """Its file's name, without the folder and the extension."""
 
     @classmethod
-    def of(cls, content: bytes, side: int) -> "Rendition":
-        reduced = decode_reduced(content, side)
-        colour = Image.fromarray(reduced.pixels).convert("YCbCr")
-        size = len(content) / (reduced.width * reduced.height)
-        return cls(colour, reduced.reduction, size, has_several_frames(content))
-
-    @cached_property
-    def luma(self) -> Octaves:
-        return octaves_of(np.asarray(self.colour.getchannel(0)))
-
-    @cached_property
-    def chroma(self) -> list[Octaves]:
-        return [octaves_of(np.asarray(self.colour.getchannel(band))) for band in (1, 2)]
+    def of(cls, image: ImageRecord, side: int) -> "Rendition":
+        reduced = decode_reduced(image.content, side)
+        planes = np.empty((3, *reduced.pixels.shape[:2]), np.uint8)
+        split_colours(reduced.pixels.flatten(), *planes.reshape(3, -1))
+        luma, *chroma = map(octaves_of, planes)
+        return cls(
+            luma,
+            chroma,
+            reduced.reduction,
+            bytes_per_pixel=len(image.content) / (reduced.width * reduced.height),
+            has_more_frames=has_several_frames(image.content),
+            exposure=Exposure.of(image.content),
+            stem=splitext(basename(image.source))[0],
+        )
 
     @cached_property
     def blockiness(self) -> float:
-        """How much larger the steps are between JPEG's blocks than inside them: 1 if not at all."""
-        period, luma = 8 // self.reduction, self.luma.luma[::3].astype(np.int16)
-        if period < 2 or luma.shape[1] < 64:
+        """How much larger the steps are between JPEG's blocks than inside them: 1 if not at all.
+
+        A mirrored, turned or cropped copy still shows the blocks, so they are sought at any offset.
+        """
+        period, luma = 8 // self.reduction, self.luma.luma
+        if period < 2 or min(luma.shape) < 64:
             return 1.0
-        steps = np.abs(np.diff(luma)).clip(0, 16).mean(axis=0) + 0.1
-        return float(steps[period - 1 :: period].mean() / steps[period // 2 - 1 :: period].mean())
+        ratios = []
+        for lines in (luma[::3], luma.T[::3]):
+            steps = np.abs(np.diff(lines.astype(np.int16))).clip(0, 16).mean(axis=0) + 0.1
+            by_offset = steps[: len(steps) // period * period].reshape(-1, period).mean(axis=0)
+            ratios.append(by_offset.max() / by_offset.min())
+        return float(np.mean(ratios))

@@ -42,7 +42,7 @@ class Surround:
 
 def surround_of(picture: Octaves, other: Octaves, matrix: np.ndarray, graphic: bool) -> Surround:
     """`matrix` takes `picture` to `other`. Around a `graphic`, lettering is part of the scene."""
-    step = max((picture.shape[0] * picture.shape[1]) ** 0.5 / _SIDE, 1)
+    step = max((picture.shape[0] * picture.shape[1]) ** 0.5 / _SIDE, 1.0)
     rows, cols = (max(int(length / step), 1) for length in picture.shape)
     grid = np.array([[step, 0, 0], [0, step, 0]])
     # Alignment is sure to about a pixel of the coarser picture.

@@ -8,6 +8,7 @@ import numpy as np
 from patchspark.core.dedup.colours import compare_colours
 from patchspark.core.dedup.content import pictorial_part
 from patchspark.core.dedup.difference import THUMBNAIL, Difference, difference_of
+from patchspark.core.dedup.exposure import Exposure
 from patchspark.core.dedup.kernels.pixels import highest
 from patchspark.core.dedup.marks import marked_sides
 from patchspark.core.dedup.motion import Motion, motion_of
@@ -33,6 +34,11 @@ _FOR_SYMMETRY = 5
 """The two halves of a car or a bowl are rough mirror images, so those need so many times more."""
 _NUDGE, _FAITHFUL = 0.025, 0.03
 """A picture that was only resized lies this near its place, and leaves this little unexplained."""
+_MOST_RETOUCHED = 0.005
+"""The share of a photo that may differ for no known reason, if it is still to be a leak."""
+_SOFTER, _MOST_SHOWN = 1.2, 0.4
+"""A picture is blurred if the other has its detail this much more strongly, and if that is no more
+than this share of the other's. Added noise fails the first test, and sharpening the second."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,12 @@ class Side:
     collage: bool
     has_more_frames: bool
     grey: bool
-    toned: bool
+    blurred: bool
     square: bool
     blockiness: float
     bytes_per_pixel: float
+    exposure: Exposure
+    stem: str
 
 
 @dataclass(frozen=True)
@@ -67,9 +75,12 @@ class Likeness:
     first: Side
     second: Side
     graphic: bool
+    toned: bool
+    retouched: bool
+    """Whether a few specks differ that are no marks: a bird, or the trace of a harsh edit."""
 
     def reversed(self) -> "Likeness":
-        return Likeness(inverse(self.matrix), self.second, self.first, self.graphic)
+        return replace(self, matrix=inverse(self.matrix), first=self.second, second=self.first)
 
 
 def likeness_of(first: Viewer, second: Viewer, matrix: np.ndarray) -> Likeness | str:
@@ -85,26 +96,31 @@ def likeness_of(first: Viewer, second: Viewer, matrix: np.ndarray) -> Likeness |
         return "moved"
     if not _is_only_resized(overlay, difference) and not _is_beyond_chance(overlay, difference):
         return "too plain"
-    if (marked := marked_sides(difference)) is None:
+    marks = marked_sides(difference)
+    marked, is_retouched = marks or set(), marks is None
+    if is_retouched and difference.differs.sum() > _MOST_RETOUCHED * difference.inside.sum():
         return "changed"
     recoloured, grey = compare_colours(difference)
     if recoloured:
         return "recoloured"
     pictorial = _pictorial(difference, views, int(0 in marked))
     graphic = pictorial is not None
+    if graphic and is_retouched:
+        return "changed in print"
     if pictorial is not None and marked:
         # On a page or a screen, what looks like a stamp is the content.
         if (difference.differs & pictorial).sum() < 0.5 * difference.differs.sum():
             return "changed in print"
     elif pictorial is not None and not _same_print(first, second, matrix, pictorial):
         return "changed in print"
+    turns, blurred = (overlay.matrix, inverse(overlay.matrix)), _blurred_sides(difference)
     sides = [
-        _side(views[side], views[1 - side], turn, difference, graphic, side in marked, grey[side])
-        for side, turn in enumerate((overlay.matrix, inverse(overlay.matrix)))
+        _side(views[n], views[1 - n], turns[n], graphic, n in marked, grey[n], blurred[n])
+        for n in (0, 1)
     ]
     if min(side.shared for side in sides) < _LEAST_SHARE:
         return "a small piece"
-    return Likeness(matrix, sides[0], sides[1], graphic)
+    return Likeness(matrix, sides[0], sides[1], graphic, difference.toned, is_retouched)
 
 
 def _aligned(views: tuple[Rendition, Rendition], matrix: np.ndarray) -> Overlay | None:
@@ -113,10 +129,13 @@ def _aligned(views: tuple[Rendition, Rendition], matrix: np.ndarray) -> Overlay 
     overlay = align(views[0].luma, views[1].luma, start, (24, 48))
     if not overlay or not (coarse := compare(overlay, 48)):
         return None
-    # A large stamp can drag the alignment away from a start that was right.
-    unmoved = coarse.disagree.any() and compare(replace(overlay, matrix=start), 48)
-    if unmoved and unmoved.agree.sum() >= coarse.agree.sum():
-        overlay, coarse = replace(overlay, matrix=start), unmoved
+    # A large stamp can drag the alignment away from a start that was right, and on a plain
+    # picture it may slide along the one edge.
+    unmoved = replace(overlay, matrix=start)
+    has_slid = _is_corner_to_corner(unmoved) and not _is_corner_to_corner(overlay)
+    before = compare(unmoved, 48) if has_slid or coarse.disagree.any() else None
+    if before and before.agree.sum() >= (0.95 if has_slid else 1) * coarse.agree.sum():
+        overlay, coarse = unmoved, before
     is_like = coarse.agree.sum() > max(_LEAST_AGREEING, 1.1 * coarse.disagree.sum())
     return overlay if is_like and _has_detail(coarse.first) else None
 
@@ -142,6 +161,10 @@ def _is_only_resized(overlay: Overlay, difference: Difference) -> bool:
     """Whether the two agree from corner to corner as they are, with nothing fitted to help."""
     if difference.toned or difference.unexplained > _FAITHFUL or difference.differs.any():
         return False
+    return _is_corner_to_corner(overlay)
+
+
+def _is_corner_to_corner(overlay: Overlay) -> bool:
     first, second = overlay.first, overlay.second
     shifts = apply(overlay.matrix - stretch(first.shape, second.shape), corners(first.box))
     return bool((np.abs(shifts) < _NUDGE * np.array(second.shape)).all())
@@ -149,10 +172,32 @@ def _is_only_resized(overlay: Overlay, difference: Difference) -> bool:
 
 def _is_beyond_chance(overlay: Overlay, difference: Difference) -> bool:
     """Any edge or ramp fits any other, once it may be turned, squashed and toned."""
-    first, second = np.where(difference.inside, difference.matched, np.float32(np.nan))
     needed = _LEAST_EVIDENCE + _EVIDENCE_PER_ERROR * difference.unexplained
-    may_be_symmetry = difference.unexplained > _FAITHFUL and pose(overlay.matrix).flipped
-    return evidence(first, second) > needed * (_FOR_SYMMETRY if may_be_symmetry else 1)
+    if difference.unexplained > _FAITHFUL and pose(overlay.matrix).flipped:
+        needed *= _FOR_SYMMETRY
+
+    def evidence_in(rows: slice) -> float:
+        lumas = np.where(difference.inside[rows], difference.matched[:, rows], np.float32(np.nan))
+        return evidence(*lumas)
+
+    # Most photos have far more than enough in a band across their middle.
+    height = len(difference.inside)
+    band = slice(height * 3 // 7, height * 4 // 7)
+    return evidence_in(band) > 3 * needed or evidence_in(slice(None)) > needed
+
+
+def _blurred_sides(difference: Difference) -> list[bool]:
+    """Whether each lacks much of the other's fine detail, as an enlarged thumbnail does."""
+    rows, cols = np.nonzero(difference.alike[::3, ::3])
+    lumas, rows, cols = difference.planes[:, 0], 3 * rows, 3 * cols
+    if len(rows) < THUMBNAIL / 9:
+        return [False, False]
+    around = sum(lumas[:, rows + a, cols + b] for a, b in ((-1, 0), (1, 0), (0, -1), (0, 1)))
+    here = lumas[:, rows, cols]
+    curvatures = (around - 4 * here) / (here.std(axis=1, keepdims=True) + 1)
+    shared = (curvatures[0] * curvatures[1]).sum()
+    energies = np.square(curvatures).sum(axis=1)
+    return ((_SOFTER * energies < shared) & (shared < _MOST_SHOWN * energies[::-1])).tolist()
 
 
 def _pictorial(
@@ -186,10 +231,10 @@ def _side(
     view: Rendition,
     other: Rendition,
     matrix: np.ndarray,
-    difference: Difference,
     graphic: bool,
     marked: bool,
     grey: bool,
+    blurred: bool,
 ) -> Side:
     surround = surround_of(view.luma, other.luma, matrix, graphic)
     stretches = np.linalg.svd(matrix[:, :2], compute_uv=False) * other.reduction / view.reduction
@@ -203,10 +248,12 @@ def _side(
         collage=surround.collage,
         has_more_frames=view.has_more_frames,
         grey=grey,
-        toned=difference.toned,
+        blurred=blurred,
         square=view.luma.shape[0] == view.luma.shape[1],
         blockiness=view.blockiness,
         bytes_per_pixel=view.bytes_per_pixel,
+        exposure=view.exposure,
+        stem=view.stem,
     )
 
 

@@ -4,9 +4,11 @@ A blob is a peak of the determinant of the Hessian of the blurred luma (Lindeber
 large only where the luma curves in every direction, so edges and lines give none.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
-from patchspark.jit import allocating_kernel, inline
+from patchspark.jit import inline, kernel
 
 SIGMA = 1.6
 """The blur at which an octave's first level is searched, in the octave's pixels."""
@@ -14,15 +16,24 @@ _OWN_BLUR = 0.5
 """What a sharp image has already."""
 
 
-@allocating_kernel
 def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
     """A float32 image with a Gaussian blur of `sigma` in all. Its edge pixels are repeated."""
-    sigma = np.sqrt(max(sigma**2 - _OWN_BLUR**2, 0.01))
-    reach = int(3 * sigma + 0.5)
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    taps = (weights[reach:] / weights.sum()).astype(np.float32)
-    height, width = image.shape
-    result, padded = np.empty((height, width), np.float32), np.empty(width + 2 * reach, np.float32)
+    taps, result = _taps(sigma), np.empty(image.shape, np.float32)
+    _blur(image, taps, np.empty(image.shape[1] + 2 * len(taps), np.float32), result)
+    return result
+
+
+@lru_cache(64)
+def _taps(sigma: float) -> np.ndarray:
+    """From the middle of the filter outwards."""
+    sigma = max(sigma**2 - _OWN_BLUR**2, 0.01) ** 0.5
+    weights = np.exp(-0.5 * (np.arange(int(3 * sigma + 0.5) + 1) / sigma) ** 2)
+    return (weights / (2 * weights.sum() - 1)).astype(np.float32)
+
+
+@kernel
+def _blur(image: np.ndarray, taps: np.ndarray, padded: np.ndarray, result: np.ndarray) -> None:
+    (height, width), reach = image.shape, len(taps) - 1
     line = padded[reach : reach + width]
     for row in range(height):
         _weigh(image[row], taps[0], line)
@@ -33,7 +44,6 @@ def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
         _weigh(line, taps[0], result[row])
         for tap in range(1, reach + 1):
             _add_pair(padded[reach - tap :], padded[reach + tap :], taps[tap], result[row])
-    return result
 
 
 @inline
@@ -48,12 +58,17 @@ def _add_pair(first: np.ndarray, second: np.ndarray, weight: float, total: np.nd
         total[col] += weight * (first[col] + second[col])
 
 
-@allocating_kernel
 def halved(image: np.ndarray) -> np.ndarray:
     """The next octave, as sharp in its own pixels as this one. An odd last line is left out."""
     height, width = image.shape
     result = np.empty((height // 2, width // 2), np.float32)
-    line, three = np.empty(width + 2, np.float32), np.float32(3)
+    _halve(image, np.empty(width + 2, np.float32), result)
+    return result
+
+
+@kernel
+def _halve(image: np.ndarray, line: np.ndarray, result: np.ndarray) -> None:
+    (height, width), three = image.shape, np.float32(3)
     for row in range(height // 2):
         above, below = image[max(2 * row - 1, 0)], image[min(2 * row + 2, height - 1)]
         upper, lower, half = image[2 * row], image[2 * row + 1], result[row]
@@ -63,10 +78,8 @@ def halved(image: np.ndarray) -> np.ndarray:
         for col in range(width // 2):
             inner = line[2 * col + 1] + line[2 * col + 2]
             half[col] = (line[2 * col] + line[2 * col + 3] + three * inner) / np.float32(64)
-    return result
 
 
-@allocating_kernel
 def find_blobs(
     octave: np.ndarray, steps: int, least: float, radius: float, across_scales: bool
 ) -> np.ndarray:
@@ -76,40 +89,80 @@ def find_blobs(
     the edges. With `across_scales`, a blob must also beat the levels on either side, and its
     level is a fraction.
     """
-    height, width = octave.shape
-    blobs, found = np.empty((steps * (octave.size // 8 + 8), 4), np.float32), 0
-    peaks, floor = np.zeros(width, np.bool_), np.float32(least**2)
+    levels, margins = [], np.maximum(0.85 * radius * 2 ** (np.arange(steps) / steps), 2)
+    blobs, peaks = np.empty((octave.size // 8 + 8, 4), np.float32), np.zeros(octave.shape[1], bool)
     here = _curvature(octave, SIGMA)
     finer = _curvature(octave, SIGMA * 2 ** (-1 / steps)) if across_scales else here
-    for level in range(steps):
+    for level, margin in enumerate(margins.astype(int).tolist()):
         wanted = across_scales or level + 1 < steps
         coarser = _curvature(octave, SIGMA * 2 ** ((level + 1) / steps)) if wanted else here
-        margin = max(2, int(0.85 * radius * 2 ** (level / steps)))
-        for row in range(margin, height - margin):
-            _mark_peaks(here[row - 1], here[row], here[row + 1], floor, peaks)
-            for col in range(margin, width - margin):
-                if not peaks[col] or found == len(blobs):
+        count = _list_peaks(finer, here, coarser, level, least, margin, across_scales, peaks, blobs)
+        levels.append(blobs[:count].copy())
+        finer, here = here if across_scales else coarser, coarser
+    return np.concatenate(levels)
+
+
+@kernel
+def _list_peaks(
+    finer: np.ndarray,
+    here: np.ndarray,
+    coarser: np.ndarray,
+    level: int,
+    least: float,
+    margin: int,
+    across_scales: bool,
+    peaks: np.ndarray,
+    blobs: np.ndarray,
+) -> int:
+    """Fill the first rows of `blobs` with those of one level, and count them."""
+    (height, width), found, floor = here.shape, 0, np.float32(least * least)
+    for row in range(margin, height - margin):
+        _mark_peaks(here[row - 1], here[row], here[row + 1], floor, peaks)
+        for col in range(margin, width - margin):
+            if not peaks[col] or found == len(blobs):
+                continue
+            peak, between = here[row, col], 0.0
+            if across_scales:
+                before, after = _highest(finer, row, col), _highest(coarser, row, col)
+                if before >= peak or after > peak:
                     continue
-                peak, between = here[row, col], 0.0
-                if across_scales:
-                    before, after = _highest(finer, row, col), _highest(coarser, row, col)
-                    if before >= peak or after > peak:
-                        continue
-                    between = summit(before, peak, after)
-                down, across = _summit_around(here, row, col)
-                if max(abs(down), abs(across)) < 1:
-                    blobs[found, 0], blobs[found, 1] = row + down, col + across
-                    blobs[found, 2], blobs[found, 3] = level + between, np.sqrt(peak)
-                    found += 1
-        finer, here = here, coarser
-    return blobs[:found].copy()
+                between = summit(before, peak, after)
+            down, across = _summit_around(here, row, col)
+            if max(abs(down), abs(across)) < 1:
+                blobs[found, 0], blobs[found, 1] = row + down, col + across
+                blobs[found, 2], blobs[found, 3] = level + between, np.sqrt(peak)
+                found += 1
+    return found
 
 
-@allocating_kernel
+def firmest_in_cells(
+    blobs: np.ndarray, shape: tuple[int, ...], cell: float, steps: int
+) -> np.ndarray:
+    """Of an octave's blobs, the firmest in each square of `cell` pixels of each level."""
+    best = np.full((steps + 1, int(shape[0] / cell) + 1, int(shape[1] / cell) + 1), -1, np.int32)
+    _fill_cells(blobs, cell * 2 ** (np.arange(steps + 1) / steps), best)
+    return blobs.take(best[best >= 0], axis=0)
+
+
+@kernel
+def _fill_cells(blobs: np.ndarray, sides: np.ndarray, best: np.ndarray) -> None:
+    for blob in range(len(blobs)):
+        level = min(max(int(blobs[blob, 2] + 0.5), 0), len(sides) - 1)
+        cell = level, int(blobs[blob, 0] / sides[level]), int(blobs[blob, 1] / sides[level])
+        if best[cell] < 0 or blobs[blob, 3] > blobs[best[cell], 3]:
+            best[cell] = blob
+
+
 def _curvature(octave: np.ndarray, sigma: float) -> np.ndarray:
     """The determinant of the Hessian, scaled so that levels can be compared."""
-    smooth, result = blurred(octave, sigma), np.zeros(octave.shape, np.float32)
-    gain, quarter = np.float32(sigma**4), np.float32(0.25)
+    result = np.zeros(octave.shape, np.float32)
+    _fill_curvature(blurred(octave, sigma), np.float32(sigma**4), result)
+    return result
+
+
+@kernel
+def _fill_curvature(smooth: np.ndarray, gain: np.float32, result: np.ndarray) -> None:
+    quarter = np.float32(0.25)
     for row in range(1, len(smooth) - 1):
         above, line, below, out = smooth[row - 1], smooth[row], smooth[row + 1], result[row]
         for left in range(len(line) - 2):
@@ -118,7 +171,6 @@ def _curvature(octave: np.ndarray, sigma: float) -> np.ndarray:
             across = line[left] + line[left + 2] - twice
             twist = quarter * (above[left] + below[left + 2] - above[left + 2] - below[left])
             out[left + 1] = gain * (down * across - twist * twist)
-    return result
 
 
 @inline

@@ -5,15 +5,17 @@ it the same. Brightness, contrast and compression hardly move it.
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cache
 from importlib.resources import files
 
 import numpy as np
 
-from patchspark.core.keypoints.blobs import blurred, find_blobs, halved
+from patchspark.core.keypoints.blobs import blurred, find_blobs, firmest_in_cells, halved
 from patchspark.core.keypoints.windows import DISC, sample_windows
+from patchspark.jit import kernel
+from patchspark.jit.simd import add_product, load, store
 
 DIMENSIONS = 32
 LENGTH = 127
@@ -23,6 +25,11 @@ PROJECTION_FILE = "projection.npy"
 _SMOOTHING = 0.125
 """The blur under a window's samples, as a share of its radius."""
 _DOUBTFUL_HAND = 0.03
+_BATCH = 2048
+"""So many blobs are sampled at a time, since samples take ten times the room of a vector."""
+
+_Windows = tuple[np.ndarray, np.ndarray]
+"""Each window's row, column, size, angle and firmness; and its samples."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,47 +76,84 @@ class Keypoints:
         return Keypoints(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @classmethod
-    def joined(cls, parts: Sequence["Keypoints"]) -> "Keypoints":
-        parts = [_NONE, *parts]
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
-
-
-_NO_FLOATS = np.empty(0, np.float32)
-_NONE = Keypoints(
-    np.empty((0, 2), np.float32),
-    _NO_FLOATS,
-    _NO_FLOATS,
-    np.empty(0, bool),
-    _NO_FLOATS,
-    np.empty((0, DIMENSIONS), np.int8),
-)
+    def joined(cls, parts: list["Keypoints"]) -> "Keypoints":
+        """It empties `parts` as it goes, so that a gigabyte of them is never held twice."""
+        end = sum(map(len, parts))
+        whole = cls(
+            centres=np.empty((end, 2), np.float32),
+            sizes=np.empty(end, np.float32),
+            angles=np.empty(end, np.float32),
+            flipped=np.empty(end, bool),
+            firmness=np.empty(end, np.float32),
+            vectors=np.empty((end, DIMENSIONS), np.int8),
+        )
+        while parts:
+            part = parts.pop()
+            for name, values in vars(part).items():
+                getattr(whole, name)[end - len(part) : end] = values
+            end -= len(part)
+        return whole
 
 
 def describe(luma: np.ndarray, detection: Detection) -> Keypoints:
     """The keypoints of a 2-D array of grey levels from 0 to 255."""
-    frames, samples = find_windows(luma, detection)
+    batches = windows(luma, detection)
+    if detection.most is not None:  # Its batches are tiny, and each has a fixed cost.
+        batches = _as_one(list(batches))
+    return Keypoints.joined([_described(*batch, detection.twins) for batch in batches])
+
+
+def _as_one(batches: list[_Windows]) -> Iterator[_Windows]:
+    if batches:
+        frames, samples = zip(*batches, strict=True)
+        yield np.concatenate(frames), np.concatenate(samples)
+
+
+def _described(frames: np.ndarray, samples: np.ndarray, twins: bool) -> Keypoints:
     projection, odd = _projection()
-    # Unlike a BLAS product, this gives a row the same bits however many threads or rows there are.
-    vectors = np.einsum("ks,ds->kd", samples, projection)
-    hands = vectors[:, -1]
+    vectors = np.zeros((len(samples), DIMENSIONS), np.float32)
+    _project(samples, projection, vectors)
+    hands, vectors = vectors[:, -1], _at_length(vectors)
     flipped = hands < 0
-    if detection.twins:
-        doubtful = np.flatnonzero(np.abs(hands) < _DOUBTFUL_HAND * np.linalg.norm(vectors, axis=1))
+    if twins:
+        doubtful = np.flatnonzero(np.abs(vectors[:, -1]) < _DOUBTFUL_HAND * LENGTH)
         rows = np.concatenate([np.arange(len(frames)), doubtful])
-        frames, vectors, flipped = frames[rows], vectors[rows], np.r_[flipped, ~flipped[doubtful]]
-    vectors[flipped[:, None] & odd] *= -1
-    sizes, angles, firmness = np.ascontiguousarray(frames[:, 2:].T)
-    return Keypoints(frames[:, :2].copy(), sizes, angles, flipped, firmness, quantised(vectors))
+        frames, vectors = frames.take(rows, axis=0), vectors.take(rows, axis=0)
+        flipped = np.concatenate([flipped, ~flipped[doubtful]])
+    signs = np.array([np.ones(DIMENSIONS), 1 - 2 * odd], np.int8).take(flipped, axis=0)
+    return Keypoints(
+        frames[:, :2],
+        frames[:, 2],
+        frames[:, 3],
+        flipped,
+        frames[:, 4],
+        np.rint(vectors).astype(np.int8) * signs,
+    )
+
+
+@kernel
+def _project(samples: np.ndarray, projection: np.ndarray, vectors: np.ndarray) -> None:
+    """Unlike a BLAS product, this gives a row the same bits however many rows there are."""
+    for row in range(len(samples)):
+        total = load(vectors, row * DIMENSIONS, DIMENSIONS)
+        for place in range(len(projection)):
+            weights = load(projection, place * DIMENSIONS, DIMENSIONS)
+            total = add_product(total, weights, samples[row, place])
+        store(vectors, row * DIMENSIONS, total)
 
 
 def quantised(vectors: np.ndarray) -> np.ndarray:
     """Each row at the common length, as int8."""
-    lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
-    return np.rint(vectors * (LENGTH / lengths)).astype(np.int8)
+    return np.rint(_at_length(vectors)).astype(np.int8)
 
 
-def find_windows(luma: np.ndarray, detection: Detection) -> tuple[np.ndarray, np.ndarray]:
-    """For each window, its row, column, size, angle and firmness; and its samples."""
+def _at_length(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
+    return vectors * (LENGTH / np.maximum(lengths, 1e-9))[..., None]
+
+
+def windows(luma: np.ndarray, detection: Detection) -> Iterator[_Windows]:
+    """The windows around the wanted blobs, in batches."""
     octaves = list(_octaves(luma, detection))
     if detection.most is not None and sum(len(blobs) for *_, blobs in octaves) > detection.most:
         # A large blob outlasts reduction and compression, which a small one as firm may not.
@@ -118,19 +162,19 @@ def find_windows(luma: np.ndarray, detection: Detection) -> tuple[np.ndarray, np
         ]
         bar = np.sort(np.concatenate(worth))[-detection.most - 1]
         octaves = [(s, o, b[w > bar]) for (s, o, b), w in zip(octaves, worth, strict=True)]
-    frames, samples = [np.empty((0, 5), np.float32)], [np.empty((0, 2 * len(DISC)), np.float32)]
     for size, octave, blobs in octaves:
         levels = np.rint(blobs[:, 2]).clip(0, detection.steps - 1)
-        for level in np.unique(levels).tolist():
-            found = blobs[levels == level]
+        for level in range(detection.steps):
+            if not len(own := blobs[levels == level]):
+                continue
             smooth = blurred(octave, _SMOOTHING * detection.radius * 2 ** (level / detection.steps))
-            scales = 2 ** (found[:, 2] / np.float32(detection.steps))
-            radii = scales * np.float32(detection.radius)
-            rows, angles, sampled = sample_windows(smooth, found, radii, detection.twins)
-            frame = (found[rows, :2] + 0.5) * size, scales[rows] * size, angles, found[rows, 3]
-            frames.append(np.column_stack(frame))
-            samples.append(sampled)
-    return np.concatenate(frames), np.concatenate(samples)
+            for start in range(0, len(own), _BATCH):
+                found = own[start : start + _BATCH]
+                scales = 2 ** (found[:, 2] / np.float32(detection.steps))
+                radii = scales * np.float32(detection.radius)
+                rows, angles, samples = sample_windows(smooth, found, radii, detection.twins)
+                frame = (found[rows, :2] + 0.5) * size, scales[rows] * size, angles, found[rows, 3]
+                yield np.column_stack(frame), samples
 
 
 def _octaves(
@@ -143,16 +187,9 @@ def _octaves(
         if not detection.max_side or max(octave.shape) <= detection.max_side:
             blobs = find_blobs(octave, detection.steps, least, radius, detection.across_scales)
             if detection.cell:
-                blobs = blobs[_firmest_in_cells(blobs, detection.cell, detection.steps)]
+                blobs = firmest_in_cells(blobs, octave.shape, detection.cell, detection.steps)
             yield size, octave, blobs
         size, octave = 2 * size, halved(octave)
-
-
-def _firmest_in_cells(blobs: np.ndarray, cell: float, steps: int) -> np.ndarray:
-    order = np.argsort(-blobs[:, 3], kind="stable")
-    levels = np.rint(blobs[order, 2]).astype(np.int64)
-    down, across = (blobs[order, :2].T / (cell * 2 ** (levels / steps))).astype(np.int64)
-    return order[np.unique(levels << 56 | down << 28 | across, return_index=True)[1]]
 
 
 @cache
@@ -164,4 +201,4 @@ def _projection() -> tuple[np.ndarray, np.ndarray]:
     `benchmarks/keypoint_projection.py` fits it.
     """
     matrix = np.load(io.BytesIO((files(__package__) / PROJECTION_FILE).read_bytes()))
-    return matrix, matrix[:, len(DISC) :].any(axis=1)
+    return np.ascontiguousarray(matrix.T), matrix[:, len(DISC) :].any(axis=1)

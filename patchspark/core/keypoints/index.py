@@ -30,7 +30,8 @@ _CHANGES = np.array(
 
 def sign_keys(vectors: np.ndarray) -> np.ndarray:
     """The signs of each vector as 32 bits, of which the first component's is the highest."""
-    return np.packbits(vectors < 0).view(">u4").astype(np.uint32)
+    blocks = np.array_split(vectors, len(vectors) // 2**16 + 1)  # The signs take a byte each.
+    return np.concatenate([np.packbits(block < 0).view(">u4") for block in blocks], dtype=np.uint32)
 
 
 class Index:
@@ -41,8 +42,13 @@ class Index:
 
     def __init__(self, vectors: np.ndarray, settled: int = 0) -> None:
         keys = sign_keys(vectors) << np.uint32(settled)
-        self._rows = np.argsort(keys, kind="stable").astype(np.int32)
-        self._keys, self._vectors = keys[self._rows], np.ascontiguousarray(vectors[self._rows])
+        # One sort of keys and rows together is several times quicker than a stable `argsort`.
+        pairs = np.empty((len(keys), 2), "<u4")
+        pairs[:, 0], pairs[:, 1] = np.arange(len(keys), dtype=np.uint32), keys
+        pairs.view("<u8").ravel().sort()
+        self._rows, self._keys = pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.uint32)
+        del pairs
+        self._vectors = vectors.take(self._rows, axis=0)
         self._settled = settled
         self._bits = min(max((len(keys) // _BUCKET).bit_length(), 1), DIMENSIONS - settled)
         counts = np.bincount(self._keys >> np.uint32(32 - self._bits), minlength=1 << self._bits)
@@ -60,13 +66,16 @@ class Index:
         -1 and the distance infinite. Each vector looks in `probes` buckets, up to 256.
         """
         keys = sign_keys(vectors) << np.uint32(self._settled)
-        # Probes in bucket order find most of what they read in the cache.
-        places, distances = _nearest(
-            (self._keys, self._vectors, self._starts),
-            (self._settled, self._bits, k, probes),
+        places = np.full((len(vectors), k), -1, np.int32)
+        distances = np.full((len(vectors), k), 2**30, np.int32)
+        _nearest(
+            (self._keys, self._vectors, self._starts, self._settled, self._bits),
+            _CHANGES[(1 << min(self._bits, _DOUBTS)) > _CHANGES][:probes],
             np.ascontiguousarray(vectors),
             keys,
-            np.argsort(keys >> np.uint32(16), kind="stable"),
+            # Probes in bucket order find most of what they read in the cache.
+            np.argsort((keys >> np.uint32(16)).astype(np.uint16), kind="stable"),
+            (places, distances),
         )
         rows = np.where(places < 0, places, self._rows[places]) if len(self) else places
         return rows, np.where(rows < 0, np.inf, distances / LENGTH**2).astype(np.float32)
@@ -74,14 +83,16 @@ class Index:
 
 @allocating_kernel
 def _nearest(
-    stored: tuple, settings: tuple, vectors: np.ndarray, keys: np.ndarray, order: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the nearest in the sorted vectors, and their distances."""
-    stored_keys, stored_vectors, starts = stored
-    settled, bits, k, probes = settings
-    places = np.full((len(vectors), k), -1, np.int32)
-    distances = np.full((len(vectors), k), 2**30, np.int32)
-    changes = _CHANGES[(1 << min(bits, _DOUBTS)) > _CHANGES][:probes]
+    stored: tuple,
+    changes: np.ndarray,
+    vectors: np.ndarray,
+    keys: np.ndarray,
+    order: np.ndarray,
+    found: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """Fill in the places of the nearest in the sorted vectors, and their distances."""
+    stored_keys, stored_vectors, starts, settled, bits = stored
+    places, distances = found
     doubts, probed = np.empty(_DOUBTS, np.int32), np.empty((_AHEAD, len(changes)), np.int64)
     spans = np.empty((_AHEAD, len(changes), 2), np.int64)
     # Each step asks memory for what the next will read, for a few vectors at a time.
@@ -102,7 +113,6 @@ def _nearest(
             _scan(
                 vectors[batch[i]], stored_vectors, spans[i], places[batch[i]], distances[batch[i]]
             )
-    return places, distances
 
 
 @inline

@@ -22,7 +22,6 @@ _RIVAL = 0.7
 """A second direction is in doubt if it is this bright beside the first."""
 
 
-@allocating_kernel
 def sample_windows(
     smooth: np.ndarray, centres: np.ndarray, radii: np.ndarray, twins: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -34,12 +33,29 @@ def sample_windows(
     """
     most = len(centres) * (2 if twins else 1)
     owners, angles = np.empty(most, np.int64), np.empty(most, np.float32)
-    samples, count = np.empty((most, 2 * len(DISC)), np.float32), 0
+    samples = np.empty((most, 2 * len(DISC)), np.float32)
+    count = _fill_windows(smooth, centres, radii, twins, owners, angles, samples)
+    return owners[:count], angles[:count], samples[:count]
+
+
+@allocating_kernel
+def _fill_windows(
+    smooth: np.ndarray,
+    centres: np.ndarray,
+    radii: np.ndarray,
+    twins: bool,
+    owners: np.ndarray,
+    angles: np.ndarray,
+    samples: np.ndarray,
+) -> int:
     ring, profile = np.empty(_DIRECTIONS, np.float32), np.empty(_DIRECTIONS, np.float32)
+    count = 0
     for blob in range(len(centres)):
         row, col, radius = centres[blob, 0], centres[blob, 1], radii[blob]
         _profile(smooth, row, col, radius, ring, profile)
-        best = int(np.argmax(profile))
+        best = 0
+        for turn in range(_DIRECTIONS):
+            best = turn if profile[turn] > profile[best] else best
         for turn in (best, _rival(profile, best) if twins else -1):
             if turn >= 0:
                 between = summit(profile[turn - 1], profile[turn], profile[turn + 1 - _DIRECTIONS])
@@ -48,7 +64,7 @@ def sample_windows(
                 _sample(smooth, row, col, radius * down, radius * across, samples[count])
                 owners[count], angles[count] = blob, angle
                 count += 1
-    return owners[:count], angles[:count], samples[:count]
+    return count
 
 
 @inline

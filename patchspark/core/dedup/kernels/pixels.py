@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from patchspark.jit import allocating_kernel, inline
+from patchspark.jit import allocating_kernel, inline, kernel
 
 KNOTS = 13
 """Of a tone curve, evenly spaced from black to white."""
@@ -13,11 +13,27 @@ _PRIMARIES = np.array([(0, 1.402, 0.299), (-0.344, -0.714, 0.587), (1.772, 0, 0.
 _BLOCK = 16
 
 
-@allocating_kernel
+@kernel
+def split_colours(samples: np.ndarray, luma: np.ndarray, blue: np.ndarray, red: np.ndarray) -> None:
+    """From flat 8-bit RGB samples, the flat planes of JPEG's YCbCr."""
+    for place in range(len(luma)):
+        r, g, b = samples[3 * place], samples[3 * place + 1], samples[3 * place + 2]
+        luma[place] = (19595 * r + 38470 * g + 7471 * b + 0x8000) >> 16
+        blue[place] = (32768 * b - 11059 * r - 21709 * g + 0x807FFF) >> 16
+        red[place] = (32768 * r - 27439 * g - 5329 * b + 0x807FFF) >> 16
+
+
 def highest(image: np.ndarray, reach: int) -> np.ndarray:
     """The largest value within `reach` pixels along both axes. It dilates a mask."""
+    result = np.empty(image.shape, image.dtype)
+    padded = np.empty(image.shape[1] + 2 * reach, image.dtype)
+    _fill_highest(np.ascontiguousarray(image), reach, padded, result)
+    return result
+
+
+@kernel
+def _fill_highest(image: np.ndarray, reach: int, padded: np.ndarray, result: np.ndarray) -> None:
     height, width = image.shape
-    result, padded = np.empty_like(image), np.empty(width + 2 * reach, image.dtype)
     line = padded[reach : reach + width]
     for row in range(height):
         _copy(image[row], line)
@@ -28,7 +44,6 @@ def highest(image: np.ndarray, reach: int) -> np.ndarray:
         _copy(padded, result[row])
         for tap in range(1, 2 * reach + 1):
             _raise(padded[tap:], result[row])
-    return result
 
 
 def spread_of(luma: np.ndarray, reach: int = 2) -> np.ndarray:
@@ -54,7 +69,9 @@ def _raise(values: np.ndarray, target: np.ndarray) -> None:
 def enlarge(small: np.ndarray, large: np.ndarray) -> None:
     """Fill `large` with the nearest values of `small`, and with 0 for NaN."""
     height, width = large.shape
-    cols = ((np.arange(width) + 0.5) * small.shape[1] / width).astype(np.uint32)
+    cols = np.empty(width, np.uint32)
+    for col in range(width):
+        cols[col] = (col + 0.5) * small.shape[1] / width
     for row in range(height):
         line, target = small[int((row + 0.5) * len(small) / height)], large[row]
         for col in range(width):

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from patchspark.jit import allocating_kernel, inline
+from patchspark.jit import inline, kernel
 
 _TRIALS = 24
 _LOOSE = 0.45
 """How far two matches may differ in scale and turn, relative to either. A squash needs it all."""
 
 
-@allocating_kernel
 def consistent(first: np.ndarray, second: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Which matches belong to the largest like-minded set of their run.
 
@@ -21,7 +20,12 @@ def consistent(first: np.ndarray, second: np.ndarray, starts: np.ndarray) -> np.
     turns = second[:, 3] - np.where(flipped, -first[:, 3], first[:, 3])
     factors = np.abs(second[:, 2] / first[:, 2]) * np.exp(1j * turns)
     origins = first[:, 1] + 1j * np.where(flipped, -first[:, 0], first[:, 0])
-    matches = flipped, factors, origins, second[:, 1] + 1j * second[:, 0]
+    _choose((flipped, factors, origins, second[:, 1] + 1j * second[:, 0]), starts, chosen)
+    return chosen
+
+
+@kernel
+def _choose(matches: tuple, starts: np.ndarray, chosen: np.ndarray) -> None:
     for run in range(len(starts) - 1):
         start, end, best, most = starts[run], starts[run + 1], 0, 0
         for trial in range(start, end, (end - start) // _TRIALS + 1):
@@ -32,7 +36,6 @@ def consistent(first: np.ndarray, second: np.ndarray, starts: np.ndarray) -> np.
                 best, most = trial, votes
         for other in range(start, end):
             chosen[other] = _agree(matches, best, other)
-    return chosen
 
 
 @inline
