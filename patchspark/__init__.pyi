@@ -702,6 +702,7 @@ class Corpus(_Corpus):
     def estimate_dedup(
         self,
         *,
+        against: PathLike | Sequence[PathLike] | None = ...,
         target: EstimateOptions = ...,
         options: DedupOptions = ...,
         subset: Subset = ...,
