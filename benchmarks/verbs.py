@@ -8,6 +8,7 @@ PHOTOS holds at least 1,000 JPEG files. The `small` case gives each verb the num
 A command is timed as a whole process, with all that it starts. A function is timed inside this
 process, which has called it before and, for Spark, holds a session. What a command adds to its
 function is a fixed cost, so without --ways only the small case is timed in all four ways.
+When timing commands alone, run this twice: the first run may compile kernels.
 """
 
 import argparse

@@ -63,6 +63,8 @@ def _export(**keywords: Any) -> Reply:
     text += f" to {summary['output']}"
     if "dropped" in summary:
         text += f"\nLeft out as copies: {counted(summary['dropped'], 'file')}"
+    if summary["failed"]:
+        text += f"\nLeft out as unreadable: {counted(summary['failed'], 'file')}"
     return Reply(summary, text)
 
 

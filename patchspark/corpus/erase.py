@@ -12,7 +12,7 @@ from patchspark.corpus.commit import Change, Run, commit
 from patchspark.corpus.index import INDEX_FOLDER
 from patchspark.corpus.manifest import Manifest
 from patchspark.corpus.protocol import Effect
-from patchspark.corpus.replace import Replacement, replace_files
+from patchspark.corpus.replace import Replacement, each_file, replace_files
 from patchspark.corpus.salvage import IndexRows
 from patchspark.corpus.schema import CATALOG, FAILURES_FOLDER
 from patchspark.corpus.snapshot import Snapshot
@@ -34,8 +34,7 @@ def erase(corpus: Snapshot, run: Run) -> Snapshot:
     while len(rows := unerased(corpus)):
         removed = rows.filter(pc.is_in(rows["image_id"], corpus.removals.ids))
         effect = Effect.DELETES if len(removed) == len(rows) else Effect.DELETES | Effect.ADDS
-        groups = [[name] for name in rows["file"].unique().to_pylist()]
-        replacement = Replacement("remove", effect, groups, removed)
+        replacement = Replacement("remove", effect, each_file(rows), removed)
         corpus = replace_files(corpus, replacement, run) or corpus.latest()
     return corpus
 

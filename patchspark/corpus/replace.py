@@ -62,8 +62,16 @@ def replace_files(corpus: Snapshot, replacement: Replacement, run: Run) -> Snaps
     return changed
 
 
-def rows_by_file(catalog: pa.Table, groups: Sequence[Sequence[str]]) -> list[pa.Table]:
-    """For each group of files, its rows of the catalog."""
+def each_file(catalog: pa.Table) -> list[list[str]]:
+    """A group for each file that the rows lie in."""
+    return [[name] for name in catalog["file"].unique().to_pylist()]
+
+
+def rows_by_file(
+    catalog: pa.Table, groups: Sequence[Sequence[str]] | None = None
+) -> list[pa.Table]:
+    """For each group of files, or else for each file, its rows of the catalog."""
+    groups = each_file(catalog) if groups is None else groups
     names = pa.array([name for group in groups for name in group], pa.string())
     places = pc.index_in(catalog["file"], names).fill_null(len(names)).to_numpy()
     order = np.argsort(places, kind="stable")

@@ -25,6 +25,7 @@ def without_copies(selection: Selection, names: pa.Table, result: Location) -> p
         raise InputError(f"{result} is a result of `{run['verb']}`: --without takes one of `dedup`")
     stored = pq.ParquetFile(pa.BufferReader(read_checked(result, _GROUPS_FILE)))
     rows = stored.read(["group", "image_id", "source", "keep", "collection"]).to_pylist()
+    others = {(row["image_id"], row["source"]) for row in rows if row["collection"] == "against"}
     rows = [row for row in rows if row["collection"] == "corpus"]
     described = selection.catalog
     images = {
@@ -36,7 +37,8 @@ def without_copies(selection: Selection, names: pa.Table, result: Location) -> p
         raise InputError(f"{result} is about other images, those of {run.get('corpus')}")
     pairs = list(zip(names["image_id"].to_pylist(), names["name"].to_pylist(), strict=True))
     if "leaked" in run["summary"]:  # With --against, the copies that stay are the other side's.
-        listed, keepers = {row["image_id"] for row in present if not row["keep"]}, set()
+        listed = {row["image_id"] for row in present if not row["keep"]}
+        keepers = others if selection.version is None else set()  # It may lie inside the folder.
     else:
         listed, keepers = {row["image_id"] for row in present}, _keepers(present, images, pairs)
     kept = [n for n, pair in enumerate(pairs) if pair[0] not in listed or pair in keepers]

@@ -45,8 +45,8 @@ def in_srgb(colour: np.ndarray, profile: bytes) -> np.ndarray:
     if is_deep:  # Pillow's colour management stops at 8 bits.
         from imagecodecs import cms_profile, cms_transform
 
-        spaces = {"colorspace": "rgb", "outcolorspace": "rgb"}
-        return cms_transform(np.ascontiguousarray(colour), profile, cms_profile("srgb"), **spaces)
+        samples, srgb = np.ascontiguousarray(colour), cms_profile("srgb")
+        return cms_transform(samples, profile, srgb, colorspace="rgb", outcolorspace="rgb")
     return np.asarray(transform.apply(Image.fromarray(colour)))
 
 

@@ -185,8 +185,11 @@ def read_checked(folder: PathLike, name: str) -> bytes:
 
 
 def _sha256(file: Location) -> str:
+    digest = hashlib.sha256()
     with file.open() as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        while block := stream.read(8 << 20):  # `hashlib.file_digest` would make many more requests.
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _run_bytes(record: Mapping[str, Any]) -> bytes:

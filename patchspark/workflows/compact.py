@@ -11,7 +11,7 @@ from patchspark.corpus.commit import Run
 from patchspark.corpus.erase import erase
 from patchspark.corpus.names import amended
 from patchspark.corpus.protocol import Effect, check_writable, is_writable
-from patchspark.corpus.replace import Replacement, replace_files, rows_by_file
+from patchspark.corpus.replace import Replacement, each_file, replace_files, rows_by_file
 from patchspark.corpus.runs import runs_within
 from patchspark.corpus.scrub import Scrub
 from patchspark.corpus.snapshot import Snapshot
@@ -84,10 +84,9 @@ def _write_amendments(corpus: Snapshot, run: Run) -> Snapshot:
         rows = corpus.data_rows
         current = amended(rows, "source", corpus.names())["metadata"]
         is_stale = pc.not_equal(current, rows["metadata"].fill_null(""))
-        if not (files := rows["file"].filter(is_stale).unique().to_pylist()):
+        if not (files := each_file(rows.filter(is_stale))):
             break
-        replacement = Replacement("amend", effect, [[name] for name in files])
-        corpus = replace_files(corpus, replacement, run) or corpus.latest()
+        corpus = replace_files(corpus, Replacement("amend", effect, files), run) or corpus.latest()
     return corpus
 
 

@@ -84,6 +84,7 @@ def export(
         "images": len(selection),
         "files": sum(map(len, targets)),
         **counts,
+        "failed": len(selection.failures),
         "bytes": size,
         "version": selection.version,
         "output": str(folder.folder),

@@ -115,7 +115,7 @@ def _record(engine: Engine, corpus: Snapshot, doomed: Doomed) -> Snapshot:
     known = pa.concat_tables([corpus.known_rows, corpus.rows(doomed.ids)])
     known = known.filter(pc.is_in(known["image_id"], doomed.ids))
     known = take_rows(known, last_row_of_each_id(known["image_id"]))
-    parts = rows_by_file(known, [[name] for name in known["file"].unique().to_pylist()])
+    parts = rows_by_file(known)
     with track("Reading", len(known), "images") as advance:
         found = engine.map(partial(_identify, corpus.location), parts, advance) if parts else []
     pictures = {image_id: picture for part in found for image_id, picture in part.items()}

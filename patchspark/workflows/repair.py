@@ -83,7 +83,7 @@ def _mend(found: Diagnosis, adopt: bool, run: Run) -> tuple[Snapshot, dict[str, 
         check_writable(corpus.location, corpus.state, effect)
         rewrite = Rewrite(corpus.location, Author.here(corpus.manifest.epoch))
         whole, rest = _split_off_whole_files(wanted, strays)
-        copied = Written.join(run(rewrite, _by_file(rest)))
+        copied = Written.join(run(rewrite, rows_by_file(rest)))
         written = Written.join([whole, copied])
         change = Change(
             operation="repair",
@@ -120,7 +120,7 @@ def _wanted(
         ids = rows["image_id"]
         found.append(rows.filter(ids.is_valid() if is_asked else pc.is_in(ids, lost)))
     rows = pa.concat_tables(found)
-    for damaged in run(Scrub(corpus.location, carry_on=True), _by_file(rows)):
+    for damaged in run(Scrub(corpus.location, carry_on=True), rows_by_file(rows)):
         rows = without_rows(rows, damaged)
     rows = take_rows(rows, first_row_of_each_id(rows["image_id"]))
     return with_paths(rows, corpus.indexed, corpus.names())
@@ -136,10 +136,6 @@ def _split_off_whole_files(wanted: pa.Table, strays: list[Stray]) -> tuple[Writt
     ]
     is_whole = pc.is_in(wanted["file"], pa.array([file.name for file in files], pa.string()))
     return Written(files, wanted.filter(is_whole)), wanted.filter(pc.invert(is_whole))
-
-
-def _by_file(rows: pa.Table) -> list[pa.Table]:
-    return rows_by_file(rows, [[name] for name in rows["file"].unique().to_pylist()])
 
 
 def _run(engine: EngineLike, corpus: Location, task: Any, parts: Sequence[pa.Table]) -> list[Any]:

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import json
 import ssl
 import subprocess
 import threading
@@ -213,3 +214,13 @@ def test_stopping_early_ends_the_downloads(site):
     assert next(bodies) == (0, b"a")
     bodies.close()
     assert not any(thread.name.startswith("downloads") for thread in threading.enumerate())
+
+
+def test_a_list_that_gains_a_column_amends_its_images_without_fetching(tmp_path, corpus, site):
+    url = site.add("/a.jpg", jpeg(0))
+    for heading, cell in (("licence", "cc0"), ("caption", "a cat")):
+        source = write(tmp_path, {"a.csv": f"url,{heading}\n{url},{cell}\n".encode()}) / "a.csv"
+        summary = ingest(source, corpus, allow_private_urls=True).summary
+    assert (summary["unchanged"], summary["amended"]) == (1, 1)
+    (text,) = patchspark.open(corpus).catalog["metadata"].to_pylist()
+    assert json.loads(text) == {"licence": "cc0", "caption": "a cat"}

@@ -169,6 +169,20 @@ def test_without_follows_a_real_dedup_run(tmp_path):
     assert export(train, tmp_path / "two", without=tmp_path / "leaks") == ["a.jpg", "small.jpg"]
 
 
+def test_without_leaks_keeps_a_test_set_that_lies_inside_the_folder(tmp_path):
+    folder = write(tmp_path / "in", {"test/a.jpg": jpeg(0), "a.jpg": jpeg(0), "b.jpg": jpeg(1)})
+    row = {"group": 0, "image_id": id_of(jpeg(0))}
+    listed = [
+        row | {"source": str(folder / "test/a.jpg"), "keep": True, "collection": "against"},
+        row | {"source": str(folder / "a.jpg"), "keep": False, "collection": "corpus"},
+    ]
+    leaks = Output(tmp_path / "leaks")
+    with leaks.file("groups.parquet").create() as stream:
+        pq.write_table(pa.Table.from_pylist(listed), stream)
+    leaks.finish("dedup", {"summary": {"leaked": 1}})
+    assert export(folder, tmp_path / "out", without=tmp_path / "leaks") == ["b.jpg", "test/a.jpg"]
+
+
 def test_without_leaves_out_the_copies_but_never_the_last(tmp_path, corpus, caplog):
     files = {"big.jpg": jpeg(0, 48, 64), "same.jpg": jpeg(0, 48, 64), "mid.jpg": jpeg(0, 36, 48)}
     files |= {"a-small.jpg": jpeg(0), "alone.jpg": jpeg(1)}
@@ -198,3 +212,9 @@ def test_without_leaves_out_the_copies_but_never_the_last(tmp_path, corpus, capl
         export(photos(tmp_path / "other", [5]), tmp_path / "out", without=tmp_path / "copies")
     with pytest.raises(InputError, match="a result of `export`"):
         export(corpus, tmp_path / "out", without=tmp_path / "all")
+
+
+def test_what_a_plain_folder_cannot_give_is_counted(tmp_path, cli):
+    folder = write(tmp_path / "in", {"a.jpg": jpeg(0), "a.nef": b"raw"})
+    said = cli("export", "--corpus", folder, "--output", tmp_path / "out").out
+    assert "Left out as unreadable: 1 file" in said

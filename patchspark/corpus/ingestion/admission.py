@@ -89,13 +89,13 @@ def _without_repeats(
         return written
     spoilt = catalog["file"].filter(~wanted).unique()
     spoilt_names = spoilt.to_pylist()
-    parts = rows_by_file(catalog.filter(wanted), [[name] for name in spoilt_names])
-    rewritten = run(rewrite, [part for part in parts if len(part)])
+    is_spoilt = pc.is_in(catalog["file"], spoilt).to_numpy()
+    rewritten = run(rewrite, rows_by_file(catalog.filter(wanted & is_spoilt)))
     for name in spoilt_names:
         (rewrite.corpus / name).remove()
     sound = Written(
         [file for file in written.files if file.name not in spoilt_names],
-        catalog.filter(pc.invert(pc.is_in(catalog["file"], spoilt))),
+        catalog.filter(~is_spoilt),
     )
     return Written.join([sound, *rewritten])
 
