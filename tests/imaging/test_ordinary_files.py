@@ -153,7 +153,7 @@ def coded(light, format, primaries, transfer):
         content = imagecodecs.png_encode(deep)
         return content[:33] + chunk(b"cICP" + bytes([primaries, transfer, 0, 1])) + content[33:]
     if format == "AVIF":
-        codes = {"primaries": primaries, "transfer": transfer, "matrix": 9, "pixelformat": "444"}
+        codes = {"primaries": primaries, "transfer": transfer, "matrix": 9, "pixelformat": "yuv444"}
         return bytes(imagecodecs.avif_encode(deep >> 6, 98, bitspersample=10, speed=10, **codes))
     buffer = io.BytesIO()
     pillow_heif.from_bytes("RGB;16", deep.shape[1::-1], deep.tobytes()).save(
