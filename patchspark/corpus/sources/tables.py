@@ -98,7 +98,6 @@ class ImageTable:
         for group in range(self._file.num_row_groups):
             size = self._row_bytes(group)
             for row, fields in enumerate(self._records(group, others)):
-                fields |= json.loads(fields.pop(JSON_COLUMN, "{}"))
                 name = _path(fields, column).removeprefix(above)
                 name = name or f"row-{number:0{len(str(count - 1))}}"
                 name += extension * (not posixpath.splitext(name)[1])
@@ -131,7 +130,7 @@ class ImageTable:
 
         A file's own folder is never part of that: it is often its class, and a shard may hold one.
         """
-        naming = [name for name in others if name in (f"{column}.path", *_NAME_COLUMNS)]
+        naming = [n for n in others if n in (f"{column}.path", JSON_COLUMN, *_NAME_COLUMNS)]
         groups = range(self._file.num_row_groups if naming else 0)
         paths = (_path(fields, column) for n in groups for fields in self._records(n, naming))
         outer = {posixpath.dirname(posixpath.dirname(path)) for path in paths if path[:1] == "/"}
@@ -147,7 +146,9 @@ class ImageTable:
             yield from ({} for _ in range(self._file.metadata.row_group(group).num_rows))
             return
         for batch in self._file.iter_batches(_LISTING_ROWS, [group], columns, use_threads=False):
-            yield from fields_of(batch)
+            for fields in fields_of(batch):
+                fields |= json.loads(fields.pop(JSON_COLUMN, "{}"))
+                yield fields
 
     def _row_bytes(self, group: int) -> int:
         about = self._file.metadata.row_group(group)
