@@ -28,9 +28,14 @@ class _Verdict(NamedTuple):
     score: float
     common: bool = False
 
-    def explains(self, candidate: Candidate) -> bool:
+    def explains(self, candidate: Candidate, view: View) -> bool:
         """Common content explains only its own matches: a copy may lie within its box."""
         overlay, box = self.patch
+        # An emblem also matches its own mirror image, in which the name beside it does not.
+        if self.common and (view.asks or view.is_on_white):
+            linear = overlay.matrix[:, :2]
+            if np.abs(candidate.matrix[:, :2] - linear).max() > 0.3 * np.abs(linear).max():
+                return False
         point = apply(inverse(candidate.matrix), candidate.centre)
         inner = apply(inverse(overlay.frames[0]), point)
         if not np.array_equal(clipped(inner, box), inner):
@@ -49,7 +54,7 @@ def regions_of(
     for candidate in candidates:
         if fruitless == _MOST_FRUITLESS:
             break
-        if any(verdict.explains(candidate) for verdict in verdicts):
+        if any(verdict.explains(candidate, view) for verdict in verdicts):
             continue
         if not (seed := seeded(candidate, view.photo.luma, source.luma)):
             continue
