@@ -124,6 +124,11 @@ class PatchsparkOperator(SparkSubmitOperator):
             self.conf = {NAMESPACE: defaults[NAMESPACE]}
         super().execute(context)
 
+    def on_kill(self) -> None:
+        """The operator would ask YARN's web service, whose address it lacks, and leave the job."""
+        if self._hook:
+            self._hook.on_kill()
+
 
 with DAG(
     "patchspark_nightly",

@@ -53,7 +53,8 @@ class _JavaStream(io.TextIOWrapper):
     def write(self, text: str) -> int:
         from py4j.protocol import Py4JError
 
+        content = text.encode(errors="backslashreplace")
         # If the JVM has gone, so has the reader of this process's own streams.
         with suppress(Py4JError, OSError):
-            self._stream.writeBytes(text.encode(errors="backslashreplace"))
+            self._stream.write(content, 0, len(content))
         return len(text)

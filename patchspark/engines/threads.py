@@ -10,8 +10,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from patchspark.engines.base import Part, Result, Task, one_ahead
-from patchspark.engines.spill import Step, shuffle_on_disk
+from patchspark.engines.base import Part, Result, Step, Task, one_ahead
+from patchspark.engines.spill import shuffle_on_disk
 from patchspark.progress import Advance
 from patchspark.storage.location import Location
 

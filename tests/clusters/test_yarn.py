@@ -165,7 +165,7 @@ def test_stopping_a_task_kills_its_application(hadoop, airflow, night, tmp_path)
     endless = write_script(tmp_path / "python", ["sh", "-c", "sleep 900"])
     run = airflow.start(*night("2026-03-02", {"spark.pyspark.python": endless}))
     wait_until = hadoop.network.wait_until
-    wait_until(lambda: "Identified spark application id" in airflow.log, unless_ended=run)
+    wait_until(lambda: "(state: ACCEPTED)" in airflow.log, unless_ended=run)
     airflow.stop_task(run)
     finish(run)
     assert "YARN app killed with return code: 0" in airflow.log

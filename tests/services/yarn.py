@@ -51,7 +51,8 @@ _QUEUES = {"root.queues": "default", "root.default.capacity": 100, "maximum-am-r
 def start_yarn(hadoop):
     """A submitter for the new cluster."""
     network = hadoop.network
-    hadoop.configure("yarn", _SETTINGS)
+    home = network.folder.parent / "containers-home"  # Later clusters find compiled kernels here.
+    hadoop.configure("yarn", _SETTINGS | {"yarn.nodemanager.user-home-dir": home})
     hadoop.configure("yarn", {f"yarn.scheduler.capacity.{k}": v for k, v in _QUEUES.items()})
     (hadoop.conf / "capacity-scheduler.xml").write_text("<configuration/>")
     source = Path(__file__).with_name("QuickLocalFs.java")
