@@ -4,18 +4,19 @@ Only the submitter has a ticket. Containers get by on the tokens that Spark obta
 """
 
 import shutil
-import subprocess
 from hashlib import sha256
+from itertools import product
+from subprocess import PIPE
 
 import pyarrow.parquet as pq
 import pytest
 
-from tests.clusters.jobs import pack, read_summary, read_table, save_photos, succeed
+from tests.clusters.jobs import read_summary, read_table, save_photos, succeed
 from tests.pictures import photo, save
-from tests.services import hdfs, yarn
+from tests.services import hdfs, versions, yarn
 from tests.services.hadoop import Hadoop
 from tests.services.kerberos import REALM, USER, Realm
-from tests.services.network import finish, private_network
+from tests.services.network import PATIENCE, finish, private_network
 
 pytestmark = pytest.mark.slow
 
@@ -32,9 +33,10 @@ def upload(file):
 list(ThreadPoolExecutor(16).map(upload, Path(sys.argv[1]).iterdir()))
 """
 SLOW_WRITE = """
+import sys
 from patchspark.storage.location import Location
 
-with Location.of("hdfs:///written/file").create() as stream:
+with Location.of(sys.argv[1]).create() as stream:
     stream.write(b"a" * 500_000)
     print("half", flush=True)
     input()
@@ -51,7 +53,9 @@ class SecureCluster:
         self.spark = yarn.start_yarn(self.hadoop)
         network.environment["SPARK_SUBMIT_OPTS"] += f" {self.realm.java_option}"
         self.ticket = self.realm.log_in(USER)
-        pack(self.spark, env=self.ticket)
+        # No archive: Java would take minutes to decrypt it.
+        python = {"spark.yarn.dist.archives": "", "spark.pyspark.python": self.spark.python}
+        self.spark.settings |= python
 
     def run(self, *words):
         return self.spark.on_threads(*words, env=self.ticket)
@@ -86,6 +90,12 @@ def inbox(cluster):
     return digests(folder)
 
 
+@pytest.fixture(scope="module")
+def pythons(cluster):
+    """With the present HDFS client, and with the oldest that we allow."""
+    return [cluster.spark.python, versions.oldest() / "bin" / "python"]
+
+
 def digests(folder):
     return sorted(sha256(file.read_bytes()).hexdigest() for file in folder.rglob("*.png"))
 
@@ -97,8 +107,7 @@ def test_without_a_ticket_one_line_says_so(cluster):
     assert "kinit" in refused.stderr
 
 
-@pytest.mark.parametrize("is_default", [False, True])
-def test_a_token_serves_for_a_name_node_known_by_its_host(cluster, inbox, tmp_path, is_default):
+def test_a_token_serves_for_a_name_node_known_by_its_host(cluster, inbox, pythons, tmp_path):
     """As on a cluster that has only one."""
     address = cluster.hadoop.setting("hdfs", f"dfs.namenode.rpc-address.photos.{cluster.active}")
     service, tokens = f"hdfs://{address}", tmp_path / "tokens"
@@ -108,8 +117,9 @@ def test_a_token_serves_for_a_name_node_known_by_its_host(cluster, inbox, tmp_pa
     (tmp_path / "core-site.xml").write_text(site)
     shutil.copy(cluster.hadoop.conf / "hdfs-site.xml", tmp_path)
     container = {"HADOOP_TOKEN_FILE_LOCATION": tokens, "HADOOP_CONF_DIR": tmp_path}
-    file = f"{'hdfs://' if is_default else service}/inbox/0.png"
-    assert sha256(cluster.spark.read(file, container)).hexdigest() in inbox
+    for python, start in product(pythons, [service, "hdfs://"]):
+        content = cluster.spark.read(f"{start}/inbox/0.png", container, python)
+        assert sha256(content).hexdigest() in inbox
 
 
 def test_a_search_with_a_keytab_equals_threads(cluster, tmp_path):
@@ -126,14 +136,16 @@ def test_a_search_with_a_keytab_equals_threads(cluster, tmp_path):
     assert found == pq.read_table(tmp_path / "threads" / "matches.parquet")
 
 
-def test_a_file_that_is_open_outlasts_a_failover(cluster):
-    command = [cluster.spark.python, "-c", SLOW_WRITE]
-    writer = cluster.network.start(*command, env=cluster.ticket, stdin=subprocess.PIPE)
-    assert writer.stdout.readline() == "half\n"
+def test_a_file_that_is_open_outlasts_a_failover(cluster, pythons):
+    writers = {}
+    for number, python in enumerate(pythons):
+        file, settings = f"hdfs:///written/{number}", {"env": cluster.ticket, "stdin": PIPE}
+        writers[file] = cluster.network.start(python, "-c", SLOW_WRITE, file, **settings)
+        assert writers[file].stdout.readline() == "half\n", finish(writers[file])
     cluster.fail_over()
-    assert writer.communicate("\n") == ("", "")
-    written = cluster.spark.read("hdfs:///written/file", cluster.ticket)
-    assert written == b"a" * 500_000 + b"b" * 500_000
+    for file, writer in writers.items():
+        assert writer.communicate("\n", PATIENCE) == ("", "")
+        assert cluster.spark.read(file, cluster.ticket) == b"a" * 500_000 + b"b" * 500_000
 
 
 def test_an_ingest_on_yarn_outlasts_a_failover(cluster, inbox, tmp_path):

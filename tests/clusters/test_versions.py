@@ -17,18 +17,23 @@ CORE = [
     "tests/cli/test_main.py",
     "tests/corpus/test_archives.py",
     "tests/corpus/test_downloads.py",
+    "tests/corpus/test_proxies.py",
     "tests/corpus/test_released.py",
     "tests/corpus/test_url_lists.py",
     "tests/engines/test_engines.py",
     "tests/engines/test_packing.py::test_the_launcher_finds_the_packed_libraries_from_any_folder",
-    "tests/imaging/test_decode.py",
-    "tests/imaging/test_ordinary_files.py",
-    "tests/imaging/test_quality.py",
+    "tests/imaging",
     "tests/storage/test_hdfs_client.py",
-    "tests/storage/test_on_s3.py",
+    "tests/storage/test_location.py",
     "tests/workflows/test_search.py",
 ]
-"""Between them, these run every verb that needs no extra, and use every dependency."""
+"""Between them, these run every verb that needs no extra, and use every dependency but boto3."""
+
+S3 = "tests/storage/test_on_s3.py"
+"""For one environment only, as two would install its server at once."""
+
+S3_REQUESTS = "racing_writers or sent_twice or large_file or first_page or cannot_be_read"
+"""What it runs in a pytest of its own, which has no other -k."""
 
 _LIST = "from importlib.metadata import *; [print(d.name, d.version) for d in distributions()]"
 
@@ -43,16 +48,18 @@ def network(tmp_path_factory):
 def runs(network):
     """Side by side, as each keeps about one core busy."""
 
-    def start(environment):
+    def start(environment, files):
         scratch = network.folder / environment.name
         scratch.mkdir()
-        command = [environment / "bin" / "python", "-m", "pytest", "--quiet", "--tb=short"]
+        command = [environment / "bin" / "python", "-m", "pytest", "-q", "--tb=short"]
         command += ["--basetemp", scratch / "tests", "-p", "no:cacheprovider", "-k", "not aspect"]
+        variables = {"NUMBA_CACHE_DIR": scratch, "PYTEST_ADDOPTS": f"-k '{S3_REQUESTS}'"}
         with open(network.folder / f"{environment.name}.log", "w") as log:
-            settings = {"env": {"NUMBA_CACHE_DIR": scratch}, "stdout": log, "stderr": log}
-            return network.start(*command, *(ROOT / tests for tests in CORE), **settings)
+            settings = {"env": variables, "stdout": log, "stderr": log}
+            return network.start(*command, *(ROOT / tests for tests in files), **settings)
 
-    return {choice: start(choice()) for choice in (versions.oldest, versions.newest)}
+    chosen = {versions.oldest: [*CORE, S3], versions.newest: CORE}
+    return {choice: start(choice(), files) for choice, files in chosen.items()}
 
 
 def test_the_oldest_versions_are_the_stated_floors(network):

@@ -162,10 +162,11 @@ def test_a_quiet_night_passes_and_a_failed_job_fails_its_task(hadoop, airflow, n
 
 
 def test_stopping_a_task_kills_its_application(hadoop, airflow, night, tmp_path):
-    endless = write_script(tmp_path / "python", ["sh", "-c", "sleep 900"])
+    started = tmp_path / "started"
+    endless = write_script(tmp_path / "python", ["sh", "-c", 'touch "$0"; sleep 1d', started])
     run = airflow.start(*night("2026-03-02", {"spark.pyspark.python": endless}))
     wait_until = hadoop.network.wait_until
-    wait_until(lambda: "(state: ACCEPTED)" in airflow.log, unless_ended=run)
+    wait_until(lambda: started.exists() and "state: ACCEPTED" in airflow.log, unless_ended=run)
     airflow.stop_task(run)
     finish(run)
     assert "YARN app killed with return code: 0" in airflow.log

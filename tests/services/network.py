@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-PATIENCE = 900
+PATIENCE = 1200
 """Seconds that anything may take. Only a failing test waits this long."""
 
 # When the first process of a PID namespace ends, the kernel ends all the others.

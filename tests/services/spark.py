@@ -68,11 +68,11 @@ class Submitter:
         command = [self.python, "-m", "patchspark", *words, "--engine=threads", "--json"]
         return summary_of(self.network.run(*command, env=env))
 
-    def read(self, uri, env=None):
+    def read(self, uri, env=None, python=None):
         """The bytes of a file that only the cluster's network can reach."""
         script = "import sys; from patchspark.storage.location import Location as L;"
         script += "print(L.of(sys.argv[1]).read_bytes().hex())"
-        return bytes.fromhex(self.network.check(self.python, "-c", script, uri, env=env))
+        return bytes.fromhex(self.network.check(python or self.python, "-c", script, uri, env=env))
 
 
 def summary_of(finished):
