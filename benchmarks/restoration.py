@@ -2,7 +2,7 @@
 
     python benchmarks/restoration.py upscale --factor 3    Set5 and Set14
     python benchmarks/restoration.py jpeg                  factor 2, from JPEGs of BSDS val photos
-    python benchmarks/restoration.py harsh                 the same photos, shrunk in other ways
+    python benchmarks/restoration.py kernels --factor 2    those photos and pages, shrunk in six ways
     python benchmarks/restoration.py white                 CBSD68 with white noise
     python benchmarks/restoration.py camera --pairs DIR    PolyU's CroppedImages
     python benchmarks/restoration.py clean                 what `denoise` does to clean photos
@@ -23,12 +23,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cameras import shoot
 from PIL import Image
+from shrinking import KERNELS, page, shrunk
 
 import patchspark
 from patchspark.imaging.decode import decode, to_float
@@ -37,7 +39,7 @@ from patchspark.imaging.quality import psnr
 from patchspark.reports.plots import figure_png, new_figure
 
 NOISE = 25
-JPEG_PHOTOS = 25
+GAIN_PHOTOS, GAIN_PAGES = 25, 8
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "restoration.png"
 
 
@@ -45,6 +47,7 @@ class Bench:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.data, self.arguments = Path(os.environ["PATCHSPARK_DATA"]), arguments
         self.photos = sorted((self.data / "bsds500" / "val").glob("*.jpg"))
+        self.some = [Image.open(photo) for photo in self.photos[:: len(self.photos) // GAIN_PHOTOS]]
         names = set((self.data / "bsds500" / "cbsd68.txt").read_text().split())
         self.cbsd68 = [photo for photo in self.photos if photo.name in names]
 
@@ -75,29 +78,18 @@ class Bench:
 
     def jpeg(self) -> None:
         """In RGB, against Pillow's bicubic. The files are 4:2:0, as most are."""
+        verb = self.verb(2)
         for quality in (20, 50, 75, 90):
-            self.gains(f"quality {quality}", 2, "BICUBIC", format="JPEG", quality=quality)
+            found = gains(verb, self.some, 2, "bicubic", format="JPEG", quality=quality)
+            print(f"quality {quality}: {found}", flush=True)
 
-    def harsh(self) -> None:
-        for factor, kernel in [(2, "NEAREST"), (3, "NEAREST"), (4, "NEAREST"), (2, "BOX")]:
-            self.gains(f"x{factor}, {kernel}", factor, kernel, format="PNG")
-        self.gains("x2, NEAREST, quality 75", 2, "NEAREST", format="JPEG", quality=75)
-
-    def gains(self, name: str, factor: int, kernel: str, **saving: Any) -> None:
-        verb, gains = self.verb(factor), []
-        for photo in self.photos[:: len(self.photos) // JPEG_PHOTOS]:
-            truth = decode(photo.read_bytes())
-            truth = truth[: len(truth) // factor * factor, : truth.shape[1] // factor * factor]
-            content = encode(resized(truth, 1 / factor, kernel), **saving)
-            with tempfile.NamedTemporaryFile() as file:
-                Path(file.name).write_bytes(content)
-                pair = verb(file.name).images[0].pixels, resized(decode(content), factor)
-            ours, bicubic = (psnr(to_float(truth), to_float(pixels)) for pixels in pair)
-            gains.append(ours - bicubic)
-        losses = np.count_nonzero(np.less(gains, 0))
-        print(
-            f"{name}: {np.mean(gains):+.3f} dB, least {min(gains):+.2f}, {losses} lose", flush=True
-        )
+    def kernels(self) -> None:
+        factor, rng = self.arguments.factor, np.random.default_rng(1000)
+        verb, pages = self.verb(factor), [page(240, rng) for _ in range(GAIN_PAGES)]
+        for kernel, saving in product(KERNELS, ({}, {"format": "JPEG", "quality": 75})):
+            found = [gains(verb, truths, factor, kernel, **saving) for truths in (self.some, pages)]
+            name = f"x{factor}, {kernel}, {saving.get('format', 'PNG')}"
+            print(f"{name}: photos {found[0]}; pages {found[1]}", flush=True)
 
     def white(self) -> None:
         verb, noisy = self.verb(None), [with_noise(photo) for photo in self.cbsd68]
@@ -151,9 +143,25 @@ class Bench:
             PICTURE.write_bytes(figure_png(figure))
 
 
-def resized(pixels: np.ndarray, scale: float, kernel: str = "BICUBIC") -> np.ndarray:
+def gains(
+    verb: Callable[..., Any], truths: list[Image.Image], factor: int, kernel: str, **saving: Any
+) -> str:
+    """Over bicubic, in RGB, from files."""
+    rng, found = np.random.default_rng(0), []
+    for whole in truths:
+        truth = whole.crop((0, 0, *(side // factor * factor for side in whole.size)))
+        content = encode(shrunk(truth, factor, kernel, rng), **saving)
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(content)
+            pair = verb(file.name).images[0].pixels, resized(decode(content), factor)
+        ours, bicubic = (psnr(to_float(np.asarray(truth)), to_float(pixels)) for pixels in pair)
+        found.append(ours - bicubic)
+    return f"{np.mean(found):+.2f} dB, least {min(found):+.2f}, {np.less(found, 0).sum()} lose"
+
+
+def resized(pixels: np.ndarray, scale: float) -> np.ndarray:
     size = [round(side * scale) for side in pixels.shape[1::-1]]
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[kernel]))
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
 
 
 def with_noise(photo: Path) -> np.ndarray:
@@ -181,7 +189,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    tasks = ["upscale", "jpeg", "harsh", "white", "camera", "clean", "bm3d", "example"]
+    tasks = ["upscale", "jpeg", "kernels", "white", "camera", "clean", "bm3d", "example"]
     parser.add_argument("tasks", choices=tasks, nargs="+")
     parser.add_argument("--factor", type=int, default=3)
     parser.add_argument("--learn", type=Path)

@@ -1,19 +1,17 @@
 """Train the noise meter that `denoise` ships, on simulated cameras. It needs torch.
 
-    python benchmarks/train_meter.py PHOTOS... --work DIR
-
-PHOTOS are folders of ordinary JPEG photos. The examples are kept in the work folder.
+python benchmarks/train_meter.py PHOTOS... --work DIR
 """
 
-import argparse
 import string
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import torch
 from cameras import Shot, log_uniform, saved, shared, shoot, subject
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from torch import nn
+from training import Attention, Examples, Workshop, ship
 
 from patchspark.core.restore import meter
 from patchspark.core.restore.planes import luma
@@ -21,10 +19,9 @@ from patchspark.imaging.decode import to_float
 from patchspark.imaging.encode import to_uint8
 
 SIDE = 256
-WIDTH, HEADS, VALUES = 64, 4, 24
+WIDTH = 64
 EXAMPLES = (7000, 4000)  # ordinary and harsh
 STEPS, HELD_OUT = 10_000, 500
-TARGET = Path(meter.__file__).parent / "builtin" / "meter.npz"
 
 
 def drawing(rng: np.random.Generator) -> np.ndarray:
@@ -95,32 +92,10 @@ def measured(shot: Shot, grey: bool) -> tuple[np.ndarray, np.ndarray]:
     return meter.describe(file), power
 
 
-def make_examples(folders: list[list[Path]], count: int, harsh: bool) -> dict[str, np.ndarray]:
-    rng, rows = np.random.default_rng(int(harsh)), []
-    while len(rows) < count:
-        files = folders[rng.integers(len(folders))]
-        photo = Image.open(files[rng.integers(len(files))]).convert("RGB")
-        if min(photo.size) >= SIDE:
-            shot, noisy = (harsh_example if harsh else example)(photo, rng)
-            rows.append((*measured(shot, grey=rng.random() < 0.08), noisy))
-    names = ("rows", "power", "noisy")
-    return dict(zip(names, (np.float32(column) for column in zip(*rows, strict=True)), strict=True))
-
-
-class Meter(nn.Module):
-    """The network that `meter._network` runs."""
-
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.first, self.second = nn.Linear(features, WIDTH), nn.Linear(WIDTH, WIDTH)
-        self.attend, self.value = nn.Linear(WIDTH, HEADS), nn.Linear(WIDTH, VALUES)
-        self.gather = nn.Linear(HEADS * (VALUES + features), 2 * WIDTH)
-        self.answer = nn.Linear(2 * WIDTH, 1 + 3 * len(meter.FREQUENCIES) + len(meter.TONES))
-
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        encoded = self.second(self.first(rows).relu()).relu()
-        pooled = self.attend(encoded).softmax(1).mT @ torch.cat([self.value(encoded), rows], 2)
-        return self.answer(self.gather(pooled.flatten(1)).relu())
+def measured_example(shop: Workshop, harsh: bool, rng: np.random.Generator) -> Examples:
+    shot, noisy = (harsh_example if harsh else example)(shop.photo(rng, SIDE), rng)
+    rows, power = measured(shot, grey=rng.random() < 0.08)
+    return {"rows": rows, "power": np.float32(power), "noisy": np.float32(noisy)}
 
 
 def losses(
@@ -138,24 +113,21 @@ def losses(
     return belief, (error * noisy).sum() / noisy.sum()
 
 
-def train(examples: dict[str, np.ndarray], steps: int) -> Meter:
+def train(examples: Examples, steps: int) -> Attention:
     torch.manual_seed(0)
     rows, power, noisy = (torch.tensor(examples[name]) for name in ("rows", "power", "noisy"))
     hats = [np.interp(rows[..., 0], meter.TONES, hat) for hat in np.eye(len(meter.TONES))]
     tones = torch.tensor(np.stack(hats, axis=2), dtype=torch.float32)
-    network = Meter(rows.shape[2])
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps)
-    for _ in range(steps):
+    network = Attention(rows.shape[2], 1 + 3 * len(meter.FREQUENCIES) + len(meter.TONES), WIDTH)
+
+    def loss() -> torch.Tensor:
         batch = torch.randint(HELD_OUT, len(rows), (48,))
         seen = rows[batch][:, torch.randperm(rows.shape[1])[:40]]
         answers = network(seen + 0.05 * torch.randn_like(seen))
         belief, error = losses(answers, tones[batch], power[batch], noisy[batch])
-        optimiser.zero_grad()
-        (0.5 * belief + error).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1)
-        optimiser.step()
-        schedule.step()
+        return 0.5 * belief + error
+
+    network.fit(loss, steps)
     with torch.no_grad():
         answers, held = network(rows[:HELD_OUT]), np.s_[:HELD_OUT]
         error = losses(answers, tones[held], power[held], noisy[held])[1]
@@ -165,18 +137,12 @@ def train(examples: dict[str, np.ndarray], steps: int) -> Meter:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, nargs="+")
-    parser.add_argument("--work", type=Path, required=True)
-    arguments = parser.parse_args()
-    folders, sets = [sorted(folder.rglob("*.jpg")) for folder in arguments.photos], []
+    shop, sets = Workshop(__doc__), []
     for harsh, count in enumerate(EXAMPLES):
-        kept = arguments.work / f"meter-{count}.npz"
-        if not kept.exists():
-            np.savez(kept, **make_examples(folders, count, bool(harsh)))
-        sets.append(dict(np.load(kept)))
-    network = train({name: np.concatenate([one[name] for one in sets]) for name in sets[0]}, STEPS)
-    np.savez(TARGET, **{name: value.numpy() for name, value in network.state_dict().items()})
+        make = partial(measured_example, shop, bool(harsh), np.random.default_rng(harsh))
+        sets.append(shop.examples("meter", count, make))
+    examples = {name: np.concatenate([one[name] for one in sets]) for name in sets[0]}
+    ship("meter", train(examples, STEPS))
 
 
 if __name__ == "__main__":

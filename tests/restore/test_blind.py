@@ -1,9 +1,11 @@
 """Denoising with the built-in prior, and nothing said about the noise."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from imagecodecs import png_decode, png_encode
 from PIL import Image
 from skimage import data
 
@@ -33,6 +35,17 @@ def test_faint_noise_on_a_smooth_scene_is_removed():
     assert result.score.psnr > result.baseline.psnr + 1
 
 
+@pytest.mark.parametrize(
+    "verb", [partial(patchspark.denoise, noise=2), partial(patchspark.upscale, factor=2)]
+)
+def test_a_file_of_sixteen_bit_colour_stays_as_deep(verb, tmp_path):
+    (tmp_path / "deep.png").write_bytes(png_encode(scene(1).astype(np.uint16) * 250))
+    verb(tmp_path / "deep.png", output=tmp_path / "out")
+    written = png_decode((tmp_path / "out" / "deep.png").read_bytes())
+    assert written.dtype == np.uint16
+    assert len(np.unique(written)) > 1000
+
+
 def test_an_array_of_sixteen_bit_colour_is_written_as_deep(tmp_path):
     deep = scene(1).astype(np.uint16) * 250
     (written,) = patchspark.denoise(deep, output=tmp_path / "out").images
@@ -43,6 +56,15 @@ def test_an_array_of_sixteen_bit_colour_is_written_as_deep(tmp_path):
 def test_white_noise_is_told_from_a_cameras(level):
     (result,) = patchspark.denoise(to_uint8(noisy(data.astronaut()[:192, 150:342], level))).images
     assert (result.noise_kind, result.noise) == ("white", pytest.approx(level, rel=0.1))
+
+
+@pytest.mark.parametrize("make", [data.astronaut, data.coffee, data.chelsea, data.rocket])
+def test_white_noise_that_went_through_jpeg_is_removed_from_a_small_photo(make):
+    truth = np.asarray(Image.fromarray(make()).resize((224, 160)))
+    given = decode(encode(to_uint8(noisy(truth, 10)), "JPEG", quality=90))
+    (result,) = patchspark.denoise(given, truth=truth).images
+    assert result.notice is None
+    assert result.score.psnr > result.baseline.psnr + 1
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 
 import patchspark
+from benchmarks import shrinking
 from patchspark.core.restore.compression import compression_of, stored_chroma
 from patchspark.core.restore.planes import to_ycc
 from patchspark.core.restore.quantisation import to_blocks
@@ -40,19 +41,25 @@ def test_a_jpeg_gains_in_rgb_at_the_usual_qualities(quality, subsampling, tmp_pa
 def test_nothing_is_worse_than_bicubic(truth, format, quality, factor, tmp_path):
     file = tmp_path / f"small.{format.lower()}"
     file.write_bytes(encode(shrunk(truth, factor), format, quality=quality))
-    # A crushed drawing is interpolated, which differs from Pillow's bicubic by rounding alone.
-    assert round(gain_over_bicubic(file, truth, factor), 2) >= 0
+    assert gain_over_bicubic(file, truth, factor) > 0
 
 
 @pytest.mark.parametrize("factor", [2, 3, 4])
 @pytest.mark.parametrize("format", ["PNG", "JPEG"])
+@pytest.mark.parametrize("kernel", shrinking.KERNELS)
 @pytest.mark.parametrize("truth", [PHOTO, drawing(240, 240)], ids=["photo", "drawing"])
-def test_a_picture_that_was_shrunk_by_dropping_pixels_is_softened(truth, format, factor, tmp_path):
+def test_no_way_of_shrinking_is_worse_than_bicubic(truth, kernel, format, factor, tmp_path):
     file = tmp_path / f"small.{format.lower()}"
-    kept = np.s_[factor // 2 :: factor]
-    file.write_bytes(encode(truth[kept, kept], format, quality=85))
-    assert patchspark.upscale(file, factor=factor).images[0].softened
+    small = shrinking.shrunk(Image.fromarray(truth), factor, kernel, np.random.default_rng(0))
+    file.write_bytes(encode(small, format, quality=85))
     assert gain_over_bicubic(file, truth, factor) > 0
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4])
+def test_dropped_pixels_are_told_from_a_smooth_reduction(factor):
+    inputs = [PHOTO[::factor, ::factor], shrunk(PHOTO, factor)]
+    results = patchspark.upscale(inputs, factor=factor).images
+    assert [result.reduction for result in results] == ["dropped", "smooth"]
 
 
 def test_an_even_brightness_is_no_trace_of_compression():

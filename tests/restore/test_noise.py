@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw
 from skimage import data
 
-from patchspark.core.restore.white import white_level
+from patchspark.core.restore.white import measure_grain
 from patchspark.imaging.decode import decode
 from patchspark.imaging.encode import encode, to_uint8
 from tests.restore.scenes import noisy
@@ -12,7 +12,7 @@ PHOTO = data.astronaut()[:256, 100:356]
 
 
 def level_of(samples, visible=None):
-    return 255 * white_level(samples, visible)
+    return 255 * measure_grain(samples, visible).level
 
 
 @pytest.mark.parametrize("level", [5, 25, 50])

@@ -4,10 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import correlate, gaussian_filter
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, truncnorm
 
+from patchspark.core.restore import networks
 from patchspark.core.restore.anchors import nearest_anchor
 from patchspark.core.restore.clipping import surviving_variance, unclip_mean, unclip_samples
 from patchspark.core.restore.groups import Grouping, refine
@@ -113,6 +114,14 @@ def test_groups_are_filtered_as_the_textbook_wiener_filter_would(side, size, cha
     grouping = Grouping(side, step=3, size=size, strength=1, enough=10**6)
     refined = refine(noisy, guide, np.full((17, 19), 0.09), grouping)
     np.testing.assert_allclose(refined, canvas.image(), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (70, 9), (3, 600)])
+def test_a_convolution_is_scipys_correlation(shape, monkeypatch, random):
+    image, kernels = random.random((*shape, 3), np.float32), random.random((4, 3, 3, 3), np.float32)
+    monkeypatch.setattr(networks, "_weights", lambda name: {"a.weight": kernels.reshape(4, -1)})
+    expected = [correlate(image, kernel, mode="constant")[..., 1] for kernel in kernels]
+    np.testing.assert_allclose(networks.convolution("", "a", image), np.dstack(expected), 1e-5)
 
 
 def test_camera_noise_has_the_covariance_of_white_noise_through_its_filter(random):

@@ -8,8 +8,9 @@ from skimage.metrics import peak_signal_noise_ratio
 import patchspark
 from patchspark import EngineOptions, InputError, UpscaleOptions
 from patchspark.core.restore.cascade import Upscaler
+from patchspark.core.restore.enlarger import enlarged
 from patchspark.core.restore.prior import Prior
-from patchspark.core.restore.resampling import Small
+from patchspark.core.restore.reduction import reduction_odds
 from tests.pictures import photo, save
 from tests.restore.scenes import scene, shrunk
 
@@ -50,7 +51,8 @@ def test_a_corpus_of_the_same_kind_beats_one_of_another_kind(doubling, learn, tm
 def test_tiles_leave_no_seam_and_do_not_depend_on_the_cores(doubling):
     small = scene(2, 400, 410)[..., 0].astype(np.float32) / 255
     tiled = doubled(small, doubling, engine=EngineOptions(workers=2))
-    difference = np.abs(tiled - doubling.model.clean.enlarge(Small(small)))
+    odds = reduction_odds(small[..., None], None, 2)
+    difference = np.abs(tiled - enlarged(doubling.model, None, odds, small[..., None])[..., 0])
     seams = np.concatenate([difference[412:420].ravel(), difference[:, 412:420].ravel()])
     assert seams.max() < 0.5 / 255
     np.testing.assert_array_equal(tiled, doubled(small, doubling, engine=EngineOptions(workers=1)))

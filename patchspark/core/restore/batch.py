@@ -26,7 +26,7 @@ _LARGE_PIXELS = 2_000_000  # of a result that is worth all the cores of one mach
 _PART_PIXELS = 2_000_000  # of the results of one Spark task, which costs about a second to start
 
 
-class Shelf:
+class KeptResults:
     """Finished results in the output's work folder: a PNG and a record of it for each."""
 
     def __init__(self, folder: Output, worker: Worker, jobs: list[Job]) -> None:
@@ -67,16 +67,16 @@ class Shelf:
 
 
 def run_batch(
-    engine: Engine, worker: Worker, jobs: list[Job], shelf: Shelf | None, cores: int
+    engine: Engine, worker: Worker, jobs: list[Job], kept: KeptResults | None, cores: int
 ) -> tuple[list[Done], int]:
     """Each job's result, and how many of them an earlier attempt had finished."""
-    finished = {job.number: done for job in jobs if shelf and (done := shelf.get(job))}
+    finished = {job.number: done for job in jobs if kept and (done := kept.get(job))}
     if resumed := len(finished):
         logger.info(f"Resuming from a checkpoint: {resumed:,} images are restored.")
     pending = [job for job in jobs if job.number not in finished]
     with track("Restoring", sum(job.pixels for job in pending) / 1e6, "MP") as advance:
         for done in _results(engine, worker, pending, cores, advance):
-            finished[done.number] = shelf.put(done) if shelf else done
+            finished[done.number] = kept.put(done) if kept else done
     return [finished[job.number] for job in jobs], resumed
 
 

@@ -55,17 +55,22 @@ def compression_of(colour: np.ndarray, file: bytes | None = None) -> Compression
 
     `file` is where they came from. An earlier, coarser JPEG may still show beneath its own loss.
     """
-    declared, format = None, file and readable_format(file)
-    if file and format == "JPEG":
-        declared = _declared(file, colour.shape)
-    elif file and (format in ("HEIF", "AVIF") or (format == "WEBP" and b"VP8L" not in file)):
-        declared = _equivalent(colour, len(file))
+    declared = declared_compression(colour, file) if file else None
     if declared and declared.quality < 80:
         return declared
     traced = _traced(colour)
     if declared and not (traced and traced.luma.step > 1.5 * declared.luma.step):
         return declared
     return traced
+
+
+def declared_compression(colour: np.ndarray, file: bytes) -> Compression | None:
+    """That of the file itself, if its format is lossy."""
+    format = readable_format(file)
+    if format == "JPEG":
+        return _from_header(file, colour.shape)
+    is_lossy = format in ("HEIF", "AVIF") or (format == "WEBP" and b"VP8L" not in file)
+    return _equivalent(colour, len(file)) if is_lossy else None
 
 
 @cache
@@ -104,7 +109,7 @@ def _tables(image: Any) -> Floats:
     return (np.maximum(tables, 1).reshape(-1, BLOCK, BLOCK) / 255).astype(np.float32)
 
 
-def _declared(content: bytes, shape: tuple[int, ...]) -> Compression | None:
+def _from_header(content: bytes, shape: tuple[int, ...]) -> Compression | None:
     image: Any = open_image(content, "JPEG")
     if not image.quantization:  # lossless
         return None

@@ -5,14 +5,13 @@ frequencies, colours and places, which the meter learnt on simulated cameras.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dct
-from scipy.special import expit, softmax
+from scipy.special import expit
 
-from patchspark.core.restore.networks import layer
+from patchspark.core.restore.networks import attend
 from patchspark.core.restore.planes import Floats, to_ycc
 from patchspark.imaging.decode import to_float
 from patchspark.imaging.layout import grid
@@ -33,7 +32,7 @@ _FLOOR = 0.3  # in levels of 255: what rounding to 8 bits leaves in any band
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class NoiseReading:
     belief: float
     """The probability that there is noise."""
     spectrum: Floats
@@ -46,18 +45,18 @@ class Reading:
     """How much of a typical block's fine luma the noise accounts for, from 0 to 1."""
 
 
-def read_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> Reading | None:
+def read_noise(samples: np.ndarray, visible: np.ndarray | None = None) -> NoiseReading | None:
     """Measure (height, width, 1 or 3) samples, if they have a whole block that is visible."""
     blocks = cut_blocks(samples, visible)
     if not len(blocks):
         return None
     rows = describe(blocks)
-    belief, spectrum, gains = np.split(_network(rows), [1, -len(TONES)])
+    belief, spectrum, gains = np.split(attend("meter", rows), [1, -len(TONES)])
     deviations = (np.exp(spectrum).reshape(3, -1) / 255).astype(np.float32)
     tones, gains = rows[:, 0], np.exp(gains)
     noise = np.interp(tones, TONES, gains)[:, None] * deviations[0, _FINE] * 255
     shares = np.square(noise).sum(axis=1) / (band_power(blocks)[:, 0, _FINE].sum(axis=1) + 1e-6)
-    return Reading(
+    return NoiseReading(
         float(expit(belief[0])), deviations, gains, tones, float(shares.clip(0, 1).mean())
     )
 
@@ -111,12 +110,3 @@ def describe(blocks: Floats) -> Floats:
 def _by_band(values: Floats) -> Floats:
     means: Floats = values.reshape(*values.shape[:2], -1) @ _BANDS.reshape(len(_BANDS), -1).T
     return means / _SIZES
-
-
-def _network(rows: Floats) -> Floats:
-    """Each block is encoded alone, and several heads of attention choose which to believe."""
-    apply = partial(layer, "meter")
-    encoded = apply("second", apply("first", rows).clip(0)).clip(0)
-    attention = softmax(apply("attend", encoded), axis=0)
-    pooled = attention.T @ np.hstack([apply("value", encoded), rows])
-    return apply("answer", apply("gather", pooled.ravel()).clip(0))

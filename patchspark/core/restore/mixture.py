@@ -108,7 +108,10 @@ class Mixture:
             # The lift keeps rounding from making a nearly singular sum indefinite.
             total = signal + covariance + _LIFT * np.trace(signal) * identity
             matrix[...] = cho_solve(cho_factor(total), covariance, check_finite=False)
-        return PatchFilter(self.sorter(noise), without_colour(identity, self._channels) @ to_noise)
+        # A patch's mean colour is kept, so it must not count towards the noise.
+        by_pixel = to_noise.reshape(len(to_noise), SIDE**2, -1)
+        by_pixel -= by_pixel.mean(axis=1, keepdims=True)
+        return PatchFilter(self.sorter(noise), to_noise)
 
     @property
     def _channels(self) -> int:

@@ -9,12 +9,12 @@ from scipy.ndimage import uniform_filter
 from scipy.special import logit
 
 from patchspark.core.restore.compression import compression_of
-from patchspark.core.restore.meter import FREQUENCIES, TONES, Reading, read_noise
+from patchspark.core.restore.meter import FREQUENCIES, TONES, NoiseReading, read_noise
 from patchspark.core.restore.planes import FROM_YCC, TO_YCC, Floats, from_ycc, luma, to_ycc
-from patchspark.core.restore.white import white_level
+from patchspark.core.restore.white import measure_grain
 
 _FAINTEST, _FAINTEST_UNREAD = 1 / 255, 4 / 255
-_STRONG, _LIKELY = 6 / 255, 0.7
+_STRONG, _LIKELY, _FLAT = 6 / 255, 0.7, 0.7
 _CLEAN_BELOW, _DOUBTFUL_BELOW = -2.5, 0.5  # log odds
 _SHARE_WEIGHT, _USUAL_SHARE, _CERTAIN = 1.5, 0.12, 0.985
 _MARGINS = np.array([[1.2], [1.4], [1.4]])  # on the measured deviation of luma and chroma
@@ -100,7 +100,7 @@ class CameraNoise:
 Noise = WhiteNoise | CameraNoise
 
 
-class Found(NamedTuple):
+class FoundNoise(NamedTuple):
     noise: Noise
     is_doubtful: bool = False
     """Whether it may be the texture of a clean picture."""
@@ -108,28 +108,31 @@ class Found(NamedTuple):
 
 def estimate_noise(
     samples: np.ndarray, visible: np.ndarray | None = None, file: bytes | None = None
-) -> Found | None:
+) -> FoundNoise | None:
     """The noise in (height, width, 1 or 3) samples from any `file`, or None if they are clean."""
     reading = read_noise(samples, visible)
-    white = WhiteNoise(white_level(samples, visible))
+    grain = measure_grain(samples, visible)
+    white = WhiteNoise(grain.level)
     if reading is None:  # So small a picture shows only strong white noise for what it is.
-        return Found(white) if white.level > _FAINTEST_UNREAD else None
+        return FoundNoise(white) if white.level > _FAINTEST_UNREAD else None
     # The more of a picture's fine detail the noise would explain, the less there is to lose.
     evidence = logit(reading.belief) + _SHARE_WEIGHT * np.log(reading.share / _USUAL_SHARE + 1e-9)
     camera = _camera_noise(reading, samples.shape[2])
     noise = white if _is_white(camera, white.level) else camera
     # Strong noise is unmistakable, so what is strong and yet in doubt is texture.
     is_texture = noise.level > _STRONG and reading.belief < _LIKELY
-    if evidence < _CLEAN_BELOW or noise.level < _FAINTEST or is_texture:
+    # JPEG takes the colour out of white noise, which the meter then mistakes. But it stays flat.
+    is_plain = grain.level > _STRONG and grain.flatness > _FLAT
+    if noise.level < _FAINTEST or (not is_plain and (evidence < _CLEAN_BELOW or is_texture)):
         return None
     if noise is camera and (compression := compression_of(samples, file)):
         # The meter leaves that error out. It is limited, since coarse steps mostly yield zeros.
         noise = replace(camera, rounding=min(_ROUNDING * compression.luma.step, camera.level))
     may_be_texture = reading.share < _USUAL_SHARE and reading.belief < _CERTAIN
-    return Found(noise, bool(evidence < _DOUBTFUL_BELOW or may_be_texture))
+    return FoundNoise(noise, not is_plain and bool(evidence < _DOUBTFUL_BELOW or may_be_texture))
 
 
-def _camera_noise(reading: Reading, channels: int) -> CameraNoise:
+def _camera_noise(reading: NoiseReading, channels: int) -> CameraNoise:
     usual = np.sqrt(np.square(np.interp(reading.tones, TONES, reading.gains)).mean())
     return CameraNoise(reading.spectrum[:channels] * usual, reading.gains / usual)
 

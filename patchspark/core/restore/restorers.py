@@ -7,17 +7,16 @@ from typing import Any, cast
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from patchspark.core.restore.cascade import Cascade, Upscaler
-from patchspark.core.restore.chroma import enlarge_chroma
+from patchspark.core.restore.cascade import Upscaler
 from patchspark.core.restore.clipping import is_clipped
 from patchspark.core.restore.compression import compression_of
 from patchspark.core.restore.denoiser import Denoiser
-from patchspark.core.restore.harshness import is_harsh, softened
+from patchspark.core.restore.enlarger import enlarged
 from patchspark.core.restore.mixture import Mixture
-from patchspark.core.restore.noise import Found, WhiteNoise, estimate_noise
-from patchspark.core.restore.planes import Floats, from_ycc, to_ycc
-from patchspark.core.restore.prior import Prior, builtin_prior
-from patchspark.core.restore.resampling import Small, bicubic
+from patchspark.core.restore.noise import FoundNoise, WhiteNoise, estimate_noise
+from patchspark.core.restore.prior import Prior
+from patchspark.core.restore.reduction import KINDS, reduction_odds
+from patchspark.core.restore.resampling import bicubic
 from patchspark.core.restore.tiles import Tiling, in_tiles
 from patchspark.errors import InputError
 from patchspark.imaging.decode import Picture, to_float
@@ -26,10 +25,6 @@ from patchspark.progress import Advance
 # Every tile starts at the same place in a JPEG's blocks.
 _UPSCALE_TILING = Tiling(side=384, margin=16, multiple=16)
 _DENOISE_TILING = Tiling(side=1008, margin=24, multiple=12)
-_AS_GOOD_AS_CLEAN = 98  # a JPEG quality
-_LEAST_LEARNT = 20  # below this quality, colour is not smoothed, and results lean to bicubic
-_PAGE_QUALITIES = (25, 40)  # over which a page passes from bicubic to the cascade
-_LIGHT_PAGE, _DARK_PAGE = 0.3, 0.6  # the shares of nearly white or black pixels that mark one
 _HARMLESS = 2.4 / 255  # a root mean square change that, with rounding, keeps above 40 dB
 _STRIP = 256
 
@@ -49,30 +44,16 @@ class Upscaling:
     def __call__(
         self, prior: Prior, picture: Picture, file: bytes | None, workers: int, advance: Advance
     ) -> Restored:
-        """Enlarge luma with a cascade, let colour follow it, and interpolate alpha."""
-        colour, model = _visible_colour(picture), cast(Upscaler, prior.model)
+        """Enlarge colour with the prior, and interpolate alpha."""
+        colour = _visible_colour(picture)
         compression = compression_of(colour, file)
-        cascade, quantiser, doubt = model.clean, None, 0.0
-        if compression and compression.quality < _AS_GOOD_AS_CLEAN:
-            fallback = model if model.compressed else builtin_prior(self.factor).model
-            cascade = cast(Cascade, cast(Upscaler, fallback).compressed)
-            quantiser = compression.luma
-            doubt = _doubt(compression.quality, colour)
-        harsh, for_chroma = is_harsh(colour, self.factor, quantiser), None if doubt else compression
-        if harsh:  # The mean of two fair guesses is safer than either.
-            doubt = 1.0 if doubt else 0.5
-
-        def enlarge(tile: Floats) -> Floats:
-            planes = to_ycc(softened(tile, quantiser) if harsh else tile)
-            brightness = cascade.enlarge(Small(np.ascontiguousarray(planes[..., 0]), quantiser))
-            large = brightness[..., None]
-            if tile.shape[2] == 3:
-                chroma = enlarge_chroma(planes[..., 1:], brightness, for_chroma)
-                large = from_ycc(np.dstack([large, chroma]))
-            return large + doubt * (bicubic(tile, self.factor) - large) if doubt else large
-
+        odds = reduction_odds(colour, compression, self.factor)
+        enlarge = partial(enlarged, cast(Upscaler, prior.model), compression, odds)
         colour = in_tiles(enlarge, colour, self._tiling, workers, advance)
-        findings = {"softened": harsh, "jpeg_quality": compression and compression.quality}
+        findings = {
+            "reduction": KINDS[odds.argmax()],
+            "jpeg_quality": compression and compression.quality,
+        }
         return Restored(replace(picture, colour=colour, alpha=self._alpha(picture)), findings)
 
     def baseline(self, picture: Picture) -> Picture:
@@ -115,7 +96,7 @@ class Denoising:
             visible = None if picture.alpha is None else picture.alpha > 0
             found = estimate_noise(colour, visible, file)
         else:
-            found = Found(WhiteNoise(self.noise / 255)) if self.noise else None
+            found = FoundNoise(WhiteNoise(self.noise / 255)) if self.noise else None
         if found is None:
             advance(colour.shape[0] * colour.shape[1] / 1e6)
             return Restored(picture, {"noise": 0.0, "noise_kind": "none"})
@@ -138,15 +119,6 @@ Restorer = Upscaling | Denoising
 
 def unheeded(progress: float) -> None:
     """An `Advance` for work that no bar shows."""
-
-
-def _doubt(quality: int, colour: np.ndarray) -> float:
-    """How much of a JPEG's enlargement is left to bicubic interpolation."""
-    sample = to_float(colour[::4, ::4]).mean(axis=2)
-    # Crushed print has become noise, which photos taught the cascade to remove.
-    if np.mean(sample > 0.85) > _LIGHT_PAGE or np.mean(sample < 0.15) > _DARK_PAGE:
-        return float(np.interp(quality, _PAGE_QUALITIES, (1, 0)))
-    return min(max(1 - quality / _LEAST_LEARNT, 0), 0.5)
 
 
 def _hold_back(result: np.ndarray, given: np.ndarray) -> bool:

@@ -26,8 +26,8 @@ class RestoredImage:
     """`camera`, `white`, or `none` for a clean image, which is left as it is."""
     jpeg_quality: int | None = None
     """The compression that `upscale` allowed for, on libjpeg's scale."""
-    softened: bool | None = None
-    """Whether `upscale` found the input aliased or sharpened, and so did not sharpen it."""
+    reduction: str | None = None
+    """How `upscale` judged that the input was shrunk: one of `reduction.KINDS`."""
     notice: str | None = None
     score: Score | None = None
     baseline: Score | None = None

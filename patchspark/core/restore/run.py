@@ -9,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from patchspark.core.restore.batch import Shelf, run_batch
+from patchspark.core.restore.batch import KeptResults, run_batch
 from patchspark.core.restore.jobs import Job, Worker
 from patchspark.core.restore.previews import Preview
 from patchspark.core.restore.restorers import Restorer
@@ -68,8 +68,8 @@ def restore_images(
         source.save(prior)
         restoring = time.perf_counter()
         worker = Worker(restorer, prior, encodes=folder is not None)
-        shelf = Shelf(folder, worker, jobs) if folder else None
-        done, resumed = run_batch(runner.engine, worker, jobs, shelf, local_cores(engine))
+        kept = KeptResults(folder, worker, jobs) if folder else None
+        done, resumed = run_batch(runner.engine, worker, jobs, kept, local_cores(engine))
         finished, trial = time.perf_counter(), None
         if source.shared:
             tried = [job.truth or job.image for job in jobs]
@@ -101,10 +101,10 @@ def restore_images(
     }
     shown = [(each.image, each.preview) for each in done if each.preview]
     page = partial(report, summary, shown, restorer.factor)
-    if folder and shelf:
+    if folder and kept:
         folder.add_report(summary, page)
         for job in jobs:
-            shelf.stage(job)
+            kept.stage(job)
         folder.finish(restorer.verb, {"summary": summary})
     return Restoration(summary, restored, prior, seconds, page=page)
 
