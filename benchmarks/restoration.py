@@ -2,7 +2,7 @@
 
     python benchmarks/restoration.py upscale --factor 3    Set5 and Set14
     python benchmarks/restoration.py jpeg                  factor 2, from JPEGs of BSDS val photos
-    python benchmarks/restoration.py kernels --factor 2    those photos and pages, shrunk in six ways
+    python benchmarks/restoration.py kernels --factor 2    those and pages, shrunk in six ways
     python benchmarks/restoration.py white                 CBSD68 with white noise
     python benchmarks/restoration.py camera --pairs DIR    PolyU's CroppedImages
     python benchmarks/restoration.py clean                 what `denoise` does to clean photos

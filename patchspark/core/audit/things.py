@@ -99,8 +99,8 @@ def _match(overlay: Overlay, source: Photo) -> _Match | None:
 def _nudged(match: _Match) -> list[Overlay]:
     """Turned and scaled about the part that is held, so that the far end moves by a sample."""
     overlay, held = match.overlay, match.held
-    centre = [np.average(places + 0.5, weights=held) for places in np.indices(held.shape)]
-    centre = np.multiply(centre, np.divide(overlay.first.shape, held.shape))
+    cell = [np.average(places + 0.5, weights=held) for places in np.indices(held.shape)]
+    centre = np.multiply(cell, np.divide(overlay.first.shape, held.shape))
     changes = (np.array(way) * 1.3 / max(held.shape) for way in (np.eye(2), [[0, 1], [-1, 0]]))
     moves = (np.column_stack([c, -c @ centre]) * sign for c in changes for sign in (1, -1))
     return [replace(overlay, matrix=compose(overlay.matrix, np.eye(2, 3) + m)) for m in moves]

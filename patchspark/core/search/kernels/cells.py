@@ -127,14 +127,14 @@ class _Axis(NamedTuple):
 
     runs: np.ndarray
     start: int
-    count: int
+    length: int
     shift: int
 
 
 @inline
 def _at_most(axis: _Axis, offset: int, limit: int) -> Any:
     values = simd.load(axis.runs, axis.start + offset, CELL) << axis.shift
-    return simd.mask_at_most(values, limit) & first_lanes(axis.count - offset)
+    return simd.mask_at_most(values, limit) & first_lanes(axis.length - offset)
 
 
 @inline
@@ -172,7 +172,7 @@ def _bracket(
     below, within = 0, seen
     while 8 * (within - below) > seen and high - low > _UNIT:
         middle, found, offset = (low + high) >> 1, 0, 0
-        while offset < axis.count:
+        while offset < axis.length:
             found += count_set(_at_most(axis, offset, middle))
             offset += step
         side = (wanted - found) >> 63  # All ones if there are too many. A branch would be a guess.
@@ -185,7 +185,7 @@ def _bracket(
 def _mark(axis: _Axis, low: int, high: int, extra: int, masks: np.ndarray) -> int:
     """Mark the values up to `low`, and the first `extra` of the others up to `high`."""
     marked = 0
-    for offset in range(0, axis.count, CELL):
+    for offset in range(0, axis.length, CELL):
         mask = _at_most(axis, offset, low)
         if extra > 0:
             close = rest = _at_most(axis, offset, high) & ~mask
