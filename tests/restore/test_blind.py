@@ -88,6 +88,7 @@ def test_a_clean_picture_is_left_as_it_is_and_the_summary_says_so(make):
 
 def test_real_clean_photos_keep_forty_decibels(shared_data):
     photos = sorted((shared_data / "bsds500" / "val").glob("*.jpg"))[::4]
+    photos.append(photos[0].with_name("86016.jpg"))  # Its gravel is nearly as flat as white noise.
     summary = patchspark.denoise(photos, truth=photos).summary
     assert min(image["psnr"] for image in summary["images"]) > 40
     assert summary["unchanged"] > 0.8 * len(photos)

@@ -14,7 +14,7 @@ from patchspark.core.restore.planes import FROM_YCC, TO_YCC, Floats, from_ycc, l
 from patchspark.core.restore.white import measure_grain
 
 _FAINTEST, _FAINTEST_UNREAD = 1 / 255, 4 / 255
-_STRONG, _LIKELY, _FLAT = 6 / 255, 0.7, 0.7
+_STRONG, _LIKELY, _FLAT = 6 / 255, 0.7, 0.78
 _CLEAN_BELOW, _DOUBTFUL_BELOW = -2.5, 0.5  # log odds
 _SHARE_WEIGHT, _USUAL_SHARE, _CERTAIN = 1.5, 0.12, 0.985
 _MARGINS = np.array([[1.2], [1.4], [1.4]])  # on the measured deviation of luma and chroma
