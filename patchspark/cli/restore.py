@@ -58,7 +58,10 @@ def _reply(result: "Restoration", action: str, baseline: str, output: str) -> Re
         f"{action} {counted(len(result.images) - clean, 'image')} into {output}; see report.html."
     ]
     if clean:
-        lines.append(f"Found no noise in {counted(clean, 'image')}, saved there unchanged.")
+        lines.append(
+            f"Found no noise in {counted(clean, 'image')}, saved there unchanged."
+            " If you see some, try --noise 10."
+        )
     if summary["failed"]:
         lines.append(f"Skipped {counted(summary['failed'], 'file')} that could not be restored.")
     if levels := sorted(image.noise for image in result.images if image.noise):

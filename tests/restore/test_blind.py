@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from imagecodecs import png_decode, png_encode
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage import data
 
 import patchspark
@@ -65,6 +66,18 @@ def test_white_noise_that_went_through_jpeg_is_removed_from_a_small_photo(make):
     (result,) = patchspark.denoise(given, truth=truth).images
     assert result.notice is None
     assert result.score.psnr > result.baseline.psnr + 1
+
+
+def test_strong_grain_that_is_in_doubt_is_not_called_clean_and_the_advice_works(tmp_path):
+    truth = data.camera()[256:, 256:]
+    grain = gaussian_filter(np.random.default_rng(0).normal(size=truth.shape), 0.6)
+    given = to_uint8((truth + 10 * grain / grain.std()) / 255)
+    page = Image.fromarray(decode(encode(given, "JPEG", quality=85)))
+    page.save(file := tmp_path / "scan.tif", save_all=True, append_images=[page])
+    (wary,) = patchspark.denoise(file, truth=truth).images
+    assert "only the first" in wary.notice
+    (told,) = patchspark.denoise(file, truth=truth, noise=int(wary.notice.split()[-1])).images
+    assert wary.baseline.psnr + 0.5 < wary.score.psnr < told.score.psnr
 
 
 @pytest.mark.parametrize(

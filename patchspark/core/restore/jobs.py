@@ -86,7 +86,7 @@ class Worker:
         image, png = RestoredImage(label, height, width, **restored.findings), None
         if content and has_several_frames(content):
             notice = "it has several pages or frames, and only the first was restored"
-            image = replace(image, notice=notice)
+            image = replace(image, notice="; ".join(filter(None, (notice, image.notice))))
         if self.encodes:
             samples, own = _samples(restored.picture, job.image), given.profile is not None
             if content:

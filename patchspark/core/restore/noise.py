@@ -16,7 +16,7 @@ from patchspark.core.restore.white import measure_grain
 _FAINTEST, _FAINTEST_UNREAD = 1 / 255, 4 / 255
 _STRONG, _LIKELY, _FLAT = 6 / 255, 0.7, 0.78
 _CLEAN_BELOW, _DOUBTFUL_BELOW = -2.5, 0.5  # log odds
-_SHARE_WEIGHT, _USUAL_SHARE, _CERTAIN = 1.5, 0.12, 0.985
+_SHARE_WEIGHT, _SLIGHT_SHARE, _USUAL_SHARE, _CERTAIN = 1.5, 0.03, 0.12, 0.985
 _MARGINS = np.array([[1.2], [1.4], [1.4]])  # on the measured deviation of luma and chroma
 _FLOOR = 0.25  # no band is taken to be much fainter than this share of its channel's strongest
 _ROUNDING = 0.35  # the deviation that compression adds, in its steps
@@ -119,8 +119,9 @@ def estimate_noise(
     evidence = logit(reading.belief) + _SHARE_WEIGHT * np.log(reading.share / _USUAL_SHARE + 1e-9)
     camera = _camera_noise(reading, samples.shape[2])
     noise = white if _is_white(camera, white.level) else camera
-    # Strong noise is unmistakable, so what is strong and yet in doubt is texture.
-    is_texture = noise.level > _STRONG and reading.belief < _LIKELY
+    # Strong noise is seldom in doubt. What is, and explains little of the detail, is texture.
+    is_suspect = noise.level > _STRONG and reading.belief < _LIKELY
+    is_texture = is_suspect and reading.share < _SLIGHT_SHARE
     # JPEG takes the colour out of white noise, which the meter then mistakes. But it stays flat.
     is_plain = grain.level > _STRONG and grain.flatness > _FLAT
     if noise.level < _FAINTEST or (not is_plain and (evidence < _CLEAN_BELOW or is_texture)):
@@ -128,7 +129,7 @@ def estimate_noise(
     if noise is camera and (compression := compression_of(samples, file)):
         # The meter leaves that error out. It is limited, since coarse steps mostly yield zeros.
         noise = replace(camera, rounding=min(_ROUNDING * compression.luma.step, camera.level))
-    may_be_texture = reading.share < _USUAL_SHARE and reading.belief < _CERTAIN
+    may_be_texture = is_suspect or (reading.share < _USUAL_SHARE and reading.belief < _CERTAIN)
     return FoundNoise(noise, not is_plain and bool(evidence < _DOUBTFUL_BELOW or may_be_texture))
 
 

@@ -26,6 +26,7 @@ from patchspark.progress import Advance
 _UPSCALE_TILING = Tiling(side=384, margin=16, multiple=16)
 _DENOISE_TILING = Tiling(side=1008, margin=24, multiple=12)
 _HARMLESS = 2.4 / 255  # a root mean square change that, with rounding, keeps above 40 dB
+_AS_WHITE = 1.5  # about how much stronger `--noise` must be to remove coarser grain
 _STRIP = 256
 
 
@@ -105,7 +106,10 @@ class Denoising:
         colour = in_tiles(denoiser, given, _DENOISE_TILING, workers, advance)
         findings = {"noise": self.noise or 255 * noise.level, "noise_kind": noise.kind}
         if found.is_doubtful and _hold_back(colour, given):
-            findings["notice"] = "its grain may be texture, so only a little was removed"
+            findings["notice"] = (
+                "its grain may be texture, so only a little was removed;"
+                f" for more, try --noise {_AS_WHITE * 255 * noise.level:.0f}"
+            )
         if colour.shape != picture.colour.shape:
             colour = np.repeat(colour, 3, axis=2)
         return Restored(replace(picture, colour=colour), findings)
