@@ -62,6 +62,14 @@ def test_dropped_pixels_are_told_from_a_smooth_reduction(factor):
     assert [result.reduction for result in results] == ["dropped", "smooth"]
 
 
+def test_grey_in_a_colour_file_is_not_tinted(tmp_path):
+    grey = shrunk(PHOTO, 2)[..., [1, 1, 1]]
+    (file := tmp_path / "grey.jpg").write_bytes(encode(grey, "JPEG", quality=60))
+    result = patchspark.upscale(file, factor=2).images[0].pixels
+    np.testing.assert_array_equal(result, result[..., [0, 0, 0]])
+    assert gain_over_bicubic(file, PHOTO[..., [1, 1, 1]], 2) > 0.7
+
+
 def test_an_even_brightness_is_no_trace_of_compression():
     grain = np.random.default_rng(0).normal(0, 2, (128, 128, 1))
     for brightness in range(20, 240, 12):

@@ -18,6 +18,12 @@ def luma(image: Floats) -> Floats:
     return image[..., 0] if image.shape[2] == 1 else image @ LUMA_WEIGHTS
 
 
+def fewest_channels(image: np.ndarray) -> np.ndarray:
+    """One channel of grey that is stored as colour. Any other image is returned as it is."""
+    first, *others = image.transpose(2, 0, 1)
+    return image[..., :1] if all((first == other).all() for other in others) else image
+
+
 def to_ycc(image: Floats) -> Floats:
     """Convert the last axis from RGB, with chroma centred on zero. Grey is luma already."""
     return image if image.shape[-1] == 1 else image @ TO_YCC.T

@@ -14,6 +14,7 @@ from patchspark.core.restore.denoiser import Denoiser
 from patchspark.core.restore.enlarger import enlarged
 from patchspark.core.restore.mixture import Mixture
 from patchspark.core.restore.noise import FoundNoise, WhiteNoise, estimate_noise
+from patchspark.core.restore.planes import fewest_channels
 from patchspark.core.restore.prior import Prior
 from patchspark.core.restore.reduction import KINDS, reduction_odds
 from patchspark.core.restore.resampling import bicubic
@@ -50,12 +51,13 @@ class Upscaling:
         compression = compression_of(colour, file)
         odds = reduction_odds(colour, compression, self.factor)
         enlarge = partial(enlarged, cast(Upscaler, prior.model), compression, odds)
-        colour = in_tiles(enlarge, colour, self._tiling, workers, advance)
+        # The network would tint grey that is stored as colour.
+        colour = in_tiles(enlarge, fewest_channels(colour), self._tiling, workers, advance)
         findings = {
             "reduction": KINDS[odds.argmax()],
             "jpeg_quality": compression and compression.quality,
         }
-        return Restored(replace(picture, colour=colour, alpha=self._alpha(picture)), findings)
+        return Restored(replace(_recoloured(picture, colour), alpha=self._alpha(picture)), findings)
 
     def baseline(self, picture: Picture) -> Picture:
         """Enlarge by bicubic interpolation alone."""
@@ -84,10 +86,10 @@ class Denoising:
     def __call__(
         self, prior: Prior, picture: Picture, file: bytes | None, workers: int, advance: Advance
     ) -> Restored:
-        colour, mixture = _visible_colour(picture), cast(Mixture, prior.model)
         # Grey stored as colour has the same noise in each channel, which a colour model would keep.
-        if all((colour[..., 0] == other).all() for other in colour.transpose(2, 0, 1)[1:]):
-            colour, mixture = colour[..., :1], mixture.grey
+        colour, mixture = fewest_channels(_visible_colour(picture)), cast(Mixture, prior.model)
+        if colour.shape[2] == 1:
+            mixture = mixture.grey
         elif not mixture.has_colour:
             raise InputError(
                 "the prior was learnt from grey images alone, and would drain its colour:"
@@ -110,9 +112,7 @@ class Denoising:
                 "its grain may be texture, so only a little was removed;"
                 f" for more, try --noise {_AS_WHITE * 255 * noise.level:.0f}"
             )
-        if colour.shape != picture.colour.shape:
-            colour = np.repeat(colour, 3, axis=2)
-        return Restored(replace(picture, colour=colour), findings)
+        return Restored(_recoloured(picture, colour), findings)
 
     def baseline(self, picture: Picture) -> Picture:
         return picture
@@ -134,6 +134,12 @@ def _hold_back(result: np.ndarray, given: np.ndarray) -> bool:
         blend = share * result[at] + (1 - share) * given[at]
         result[at] = blend if result.dtype.kind == "f" else np.rint(blend)
     return bool(share < 1)
+
+
+def _recoloured(picture: Picture, colour: np.ndarray) -> Picture:
+    """Grey that came in three channels goes back in three."""
+    is_fewer = colour.shape[2] < picture.colour.shape[2]
+    return replace(picture, colour=np.repeat(colour, 3, axis=2) if is_fewer else colour)
 
 
 def _visible_colour(picture: Picture) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from patchspark.core.restore.planes import Floats
+from patchspark.core.restore.planes import Floats, fewest_channels
 from patchspark.core.restore.previews import busiest_corner, part
 from patchspark.core.restore.prior import Prior, builtin_prior
 from patchspark.core.restore.resampling import resize
@@ -29,7 +29,7 @@ def against_builtin(
         picture = image.picture()
         top, left = busiest_corner(picture, _SIDE)
         truth = to_float(part(picture, np.s_[top : top + _SIDE, left : left + _SIDE]))
-        truth = truth[..., :1] if (truth == truth[..., :1]).all() else truth
+        truth = fewest_channels(truth)
         if min(truth.shape[:2]) < _SMALLEST_SIDE:
             continue
         if not are_clean:
