@@ -8,9 +8,11 @@ from skimage.metrics import peak_signal_noise_ratio
 
 import patchspark
 from benchmarks import shrinking
+from patchspark.core.restore import restorers
 from patchspark.core.restore.compression import compression_of, stored_chroma
 from patchspark.core.restore.planes import to_ycc
 from patchspark.core.restore.quantisation import to_blocks
+from patchspark.core.restore.tiles import Tiling
 from patchspark.imaging.decode import decode, to_float
 from patchspark.imaging.encode import encode
 from tests.restore.scenes import drawing, scene, shrunk
@@ -68,6 +70,16 @@ def test_grey_in_a_colour_file_is_not_tinted(tmp_path):
     result = patchspark.upscale(file, factor=2).images[0].pixels
     np.testing.assert_array_equal(result, result[..., [0, 0, 0]])
     assert gain_over_bicubic(file, PHOTO[..., [1, 1, 1]], 2) > 0.7
+
+
+def test_the_tiles_of_a_jpeg_leave_no_seam(monkeypatch, tmp_path):
+    (file := tmp_path / "wide.jpg").write_bytes(
+        encode(data.astronaut()[100:160, :451], "JPEG", quality=40)
+    )
+    tiled = patchspark.upscale(file, factor=2).images[0].pixels
+    monkeypatch.setattr(restorers, "_UPSCALE_TILING", Tiling(side=451, margin=0))
+    whole = patchspark.upscale(file, factor=2).images[0].pixels
+    np.testing.assert_allclose(tiled.astype(int), whole, atol=2)
 
 
 def test_an_even_brightness_is_no_trace_of_compression():
