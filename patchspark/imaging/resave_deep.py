@@ -13,7 +13,8 @@ def deep_png(template: bytes, samples: np.ndarray) -> bytes:
     """uint16 `samples`, with the metadata of `template`: a one-pixel file that Pillow wrote."""
     from imagecodecs import png_encode
 
-    plain = bytes(png_encode(np.ascontiguousarray(samples), level=2))
+    # Only a copy is sure to have a stride along an axis of one channel, which the encoder needs.
+    plain = bytes(png_encode(samples.copy(), level=2))
     metadata = template[_PNG_HEADER_END : template.rindex(b"IDAT") - 4]
     return plain[:_PNG_HEADER_END] + metadata + plain[plain.index(b"IDAT", _PNG_HEADER_END) - 4 :]
 
