@@ -69,7 +69,7 @@ def test_white_noise_that_went_through_jpeg_is_removed_from_a_small_photo(make):
 
 
 def test_strong_grain_that_is_in_doubt_is_not_called_clean_and_the_advice_works(tmp_path):
-    truth = data.camera()[256:, 256:]
+    truth = np.asarray(Image.fromarray(data.coffee()).convert("L").resize((224, 160)))
     grain = gaussian_filter(np.random.default_rng(0).normal(size=truth.shape), 0.6)
     given = to_uint8((truth + 10 * grain / grain.std()) / 255)
     page = Image.fromarray(decode(encode(given, "JPEG", quality=85)))
