@@ -44,8 +44,9 @@ def _client(service: str) -> "LiteralHdfs":
     A client that is dropped there would wait for ever for its threads.
     """
     _act_as_spark_does()
-    address = urlsplit(_as_in_tokens(service))
-    return LiteralHdfs(address.hostname, address.port)
+    # Not `urlsplit`, which would take the capitals out of a name service.
+    host, _, port = _as_in_tokens(service).removeprefix("hdfs://").partition(":")
+    return LiteralHdfs(host or None, int(port) if port else None)
 
 
 def _act_as_spark_does() -> None:
