@@ -3,7 +3,6 @@
 import ctypes
 import math
 import time
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -73,7 +72,6 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-@lru_cache(64)
 def scattered(count: int) -> np.ndarray:
     """An order of `range(count)` whose every prefix is spread evenly.
 

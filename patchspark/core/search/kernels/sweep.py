@@ -8,6 +8,7 @@
 docs/exact-search.md proves the bounds and their margins.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,8 @@ _FREE_MISSES = 4
 """While thresholds are falling, even a perfect bound measures a few patches for each it keeps."""
 
 FINISHED, OUT_OF_TIME, TOO_LOOSE = range(3)
+
+_scattered_groups = lru_cache(64)(scattered)
 
 
 class Limits(NamedTuple):
@@ -78,7 +81,7 @@ def sweep(
     key_reach = np.zeros_like(scratch.reach)
     key_reach[: len(limits.key_reach)] = limits.key_reach
     limits = limits._replace(key_reach=key_reach)
-    groups = scattered(-(-len(cells.sizes) // GROUP))
+    groups = _scattered_groups(-(-len(cells.sizes) // GROUP))
     outcome = _sweep(tile, pairs, cells, groups, queries, limits, scratch, table)
     return Work(outcome, *scratch.counts.tolist())
 
