@@ -187,6 +187,21 @@ def test_frames_of_a_bracket_are_told_apart_by_what_the_camera_recorded(tmp_path
     assert len(patchspark.dedup(corpus=tmp_path, workers=1).drop) == is_copy
 
 
+def test_a_frame_on_the_full_second_is_told_from_the_next(tmp_path):
+    for fraction in ("00", "50"):
+        shot(tmp_path / f"{fraction}.jpg", demo("cat"), **NOON | {"SubsecTimeOriginal": fraction})
+    assert patchspark.dedup(corpus=tmp_path, workers=1).drop == []
+
+
+@pytest.mark.parametrize("lost_colour", [False, True])
+def test_a_gif_is_not_kept_over_the_photo(tmp_path, lost_colour):
+    photo = lettered(demo("cat"), "lips", ink="red") if lost_colour else demo("cat")
+    write(tmp_path, {"photo": photo})
+    demo("cat").quantize().save(tmp_path / "banded.gif")
+    found = groups_of(patchspark.dedup(corpus=tmp_path, workers=1))
+    assert found == ({} if lost_colour else {"photo": {"banded"}})
+
+
 def test_the_file_with_the_cameras_date_is_kept_over_a_larger_one(tmp_path):
     shot(tmp_path / "camera.jpg", demo("cat"), **NOON)
     Image.open(tmp_path / "camera.jpg").save(tmp_path / "bare.png")
@@ -199,9 +214,10 @@ def test_an_enlarged_thumbnail_is_not_kept_over_the_photo(tmp_path):
 
 
 @pytest.mark.parametrize("turned", [False, True])
-def test_names_settle_which_of_two_mirror_images_is_the_original(tmp_path, turned):
+@pytest.mark.parametrize("names", [("a", "a-flip"), ("a_Original", "a"), ("a", "a-origami")])
+def test_names_settle_which_of_two_mirror_images_is_the_original(tmp_path, turned, names):
     pair = [demo("cat"), ImageOps.mirror(demo("cat"))][:: -1 if turned else 1]
-    assert found_among(tmp_path, {"a": pair[0], "a-flip": pair[1]}) == {"a": {"a-flip"}}
+    assert found_among(tmp_path, dict(zip(names, pair, strict=True))) == {names[0]: {names[1]}}
 
 
 def test_a_crowd_of_copies_costs_a_few_checks_each(tmp_path):

@@ -3,9 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from PIL import ExifTags
-
-from patchspark.imaging.density import header_of
+from PIL import ExifTags, Image
 
 _SAME_SHUTTER = 1.15
 """Editors round a shutter time; the finest step of a bracket is a third of a stop, 1.26."""
@@ -16,12 +14,11 @@ class Exposure(NamedTuple):
 
     date: str = ""
     fraction: str = ""
-    """The digits after the date's last second."""
+    """The nanoseconds after the date's last second."""
     shutter: float = 0.0
 
     @classmethod
-    def of(cls, content: bytes) -> "Exposure":
-        header = header_of(content)
+    def of(cls, header: Image.Image) -> "Exposure":
         # Asked for EXIF that it has not met, Pillow decodes a whole PNG in search of it.
         if "exif" in header.info or header.format == "TIFF":
             with suppress(Exception):  # A broken EXIF block says nothing.
@@ -31,7 +28,8 @@ class Exposure(NamedTuple):
                     for name in (names.DateTimeOriginal, names.SubsecTimeOriginal)
                 )
                 shutter = float(tags.get(names.ExposureTime, 0))
-                return cls(date if date.strip("0") else "", fraction.rstrip("0"), shutter)
+                fraction = fraction and fraction.ljust(9, "0")
+                return cls(date if date.strip("0") else "", fraction, shutter)
         return cls()
 
     def is_other_than(self, other: "Exposure") -> bool:

@@ -1,5 +1,7 @@
 """Which of two copies to keep, and why. In each function the first picture is the one kept."""
 
+import re
+
 from patchspark.core.dedup.verdict import Likeness
 from patchspark.core.keypoints.geometry import pose
 
@@ -8,6 +10,7 @@ _LEAST_DETAIL = 0.4
 _LEAST_IN_CLOSE_UP = 0.5
 """The same for a crop, which is often made to show more detail."""
 _GRAPHIC_LOSS = 0.0003
+_ORIGINAL = re.compile(r"(?<![a-z])orig(inal)?(?![a-z])", re.IGNORECASE)
 
 
 def covers(likeness: Likeness, min_cover: float) -> bool:
@@ -19,7 +22,8 @@ def covers(likeness: Likeness, min_cover: float) -> bool:
         return False
     if keeper.more > 0.1 and keeper.detail < _LEAST_IN_CLOSE_UP**2 * copy.detail:
         return False
-    if keeper.marked and copy.detail >= _LEAST_DETAIL:
+    # A colour that a palette lacks looks like a stamp on the picture that still has it.
+    if (keeper.marked or (keeper.banded and copy.marked)) and copy.detail >= _LEAST_DETAIL:
         return False
     # Two captions on one photo make two pictures, unless the bare photo is there to keep.
     if all(side.marked or side.lettered for side in (keeper, copy)):
@@ -55,8 +59,7 @@ def _merits(likeness: Likeness) -> list[tuple[str, bool]]:
     is_squashed, (_, angle, flipped) = own.detail * other.detail < 0.9, pose(likeness.matrix)
     # Pixels cannot say which of two was mirrored, turned or toned, but `cat-flipped` can.
     is_reversible = flipped or abs(angle) > 45 or likeness.toned
-    suffix = other.stem.removeprefix(own.stem)
-    is_named = suffix != other.stem and not suffix.isdigit()
+    is_named = _is_named_as_original(own.stem, other.stem)
     return [
         ("most complete", own.more > other.more + 0.015 and own.detail > 0.6),
         ("no stamp or caption", other.marked),
@@ -64,6 +67,7 @@ def _merits(likeness: Likeness) -> list[tuple[str, bool]]:
         ("sharpest", other.blurred),
         ("highest resolution", own.detail > 1.7),
         ("in colour", other.grey),
+        ("more colours", other.banded),
         ("not squashed", is_squashed and other.square),
         ("highest resolution", own.detail > 1.05),
         ("has the camera's date", bool(own.exposure.date)),
@@ -72,6 +76,14 @@ def _merits(likeness: Likeness) -> list[tuple[str, bool]]:
         ("named as the original", is_named),
         ("largest file", own.bytes_per_pixel > other.bytes_per_pixel),
     ]
+
+
+def _is_named_as_original(own: str, other: str) -> bool:
+    """`cat` is, beside `cat-flipped`, but not beside `cat_original`; nor is `1` beside `12`."""
+    says, other_says = (bool(_ORIGINAL.search(stem)) for stem in (own, other))
+    if says != other_says:
+        return says
+    return other.startswith(own) and not other[len(own) :][:1].isdigit()
 
 
 def edits(likeness: Likeness) -> str:
@@ -92,6 +104,7 @@ def edits(likeness: Likeness) -> str:
         (keeper.framed, "without the frame"),
         (keeper.marked, "without the stamp"),
         (copy.grey and not keeper.grey, "grey"),
+        (copy.banded, "fewer colours"),
         (copy.blurred, "blurred"),
         (keeper.blurred, "sharper"),
         (likeness.toned, "other tones"),

@@ -11,6 +11,7 @@ from patchspark.core.dedup.kernels.pixels import split_colours
 from patchspark.core.keypoints.sampling import Octaves, octaves_of
 from patchspark.corpus.reader import ImageRecord
 from patchspark.imaging.decode import decode_reduced
+from patchspark.imaging.density import header_of
 from patchspark.imaging.resave import has_several_frames
 
 USUAL_SIDE, PRINT_SIDE = 640, 1400
@@ -27,13 +28,14 @@ class Rendition:
     bytes_per_pixel: float
     has_more_frames: bool
     """Whether it is the first of an animation, or of a file of several pages."""
+    has_palette: bool
     exposure: Exposure
     stem: str
     """Its file's name, without the folder and the extension."""
 
     @classmethod
     def of(cls, image: ImageRecord, side: int) -> "Rendition":
-        reduced = decode_reduced(image.content, side)
+        reduced, header = decode_reduced(image.content, side), header_of(image.content)
         planes = np.empty((3, *reduced.pixels.shape[:2]), np.uint8)
         split_colours(reduced.pixels.flatten(), *planes.reshape(3, -1))
         luma, *chroma = map(octaves_of, planes)
@@ -43,7 +45,8 @@ class Rendition:
             reduced.reduction,
             bytes_per_pixel=len(image.content) / (reduced.width * reduced.height),
             has_more_frames=has_several_frames(image.content),
-            exposure=Exposure.of(image.content),
+            has_palette=header.mode == "P",
+            exposure=Exposure.of(header),
             stem=splitext(basename(image.source))[0],
         )
 

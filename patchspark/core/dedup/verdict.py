@@ -58,6 +58,8 @@ class Side:
     collage: bool
     has_more_frames: bool
     grey: bool
+    banded: bool
+    """Whether it is a photo that was cut down to a palette, as a GIF is."""
     blurred: bool
     square: bool
     blockiness: float
@@ -248,6 +250,7 @@ def _side(
         collage=surround.collage,
         has_more_frames=view.has_more_frames,
         grey=grey,
+        banded=view.has_palette and not (graphic or other.has_palette),
         blurred=blurred,
         square=view.luma.shape[0] == view.luma.shape[1],
         blockiness=view.blockiness,
