@@ -24,7 +24,7 @@ def test_stored_groups_clean_an_export(tmp_path):
     assert {file.stem for file in tmp_path.glob("out/*.jpg")} == {"whole", "other", "later"}
 
 
-@pytest.mark.parametrize(("tracing", "searched"), [(earlier.TRACING, 1), (earlier.TRACING + 1, 4)])
+@pytest.mark.parametrize(("tracing", "searched"), [(1, 1), (earlier.TRACING, 4)])
 def test_a_stored_audit_is_updated_or_else_made_again(monkeypatch, tracing, searched):
     monkeypatch.setattr(earlier, "TRACING", tracing)
     stored = FIXTURES / "audit-result-1"

@@ -16,7 +16,7 @@ from patchspark.imaging.decode import read_picture
 from patchspark.options.audit import MOST_MATCHES, AuditOptions
 from patchspark.scan.fold import Fold
 
-TRACING = 1
+TRACING = 2
 """It changes whenever the same images may give other regions, so that old work is not reused."""
 
 
