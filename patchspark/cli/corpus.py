@@ -49,9 +49,8 @@ def _configure_export(parser: Parser) -> None:
     parser.add_corpus()
     parser.add_output()
     parser.add_switch("--manifest", "also list each file's id, names and metadata in a CSV file")
-    parser.add_keyword(
-        "--without", metavar="DEDUP_OUTPUT", help="leave out the copies that this dedup run found"
-    )
+    help = "leave out the copies that this dedup run found; repeatable"
+    parser.add_keyword("--without", action="append", metavar="DEDUP_OUTPUT", help=help)
     parser.add_subset()
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 from patchspark.corpus.columns import take_rows
 from patchspark.corpus.selection import Selection
 from patchspark.errors import InputError
-from patchspark.storage.location import Location
+from patchspark.storage.location import Location, PathLike
 from patchspark.storage.output import read_checked, read_run
 
 logger = logging.getLogger(__name__)
@@ -18,8 +19,23 @@ logger = logging.getLogger(__name__)
 _GROUPS_FILE = "groups.parquet"
 
 
-def without_copies(selection: Selection, names: pa.Table, result: Location) -> pa.Table:
+def without_copies(
+    selection: Selection, names: pa.Table, results: PathLike | Sequence[PathLike]
+) -> pa.Table:
     """The rows of `names` that stay. Images are known by id, so their files may have moved."""
+    if isinstance(results, str) or not isinstance(results, Sequence):
+        results = [results]
+    kept = np.arange(len(names))
+    for result in map(Location.of, results):
+        kept = np.intersect1d(kept, _kept(selection, names, result))
+        if not len(kept):
+            raise InputError(
+                f"--without {result} leaves no image: each has a copy in the other corpus"
+            )
+    return take_rows(names, kept)
+
+
+def _kept(selection: Selection, names: pa.Table, result: Location) -> np.ndarray:
     run = read_run(result)
     if run["verb"] != "dedup":
         raise InputError(f"{result} is a result of `{run['verb']}`: --without takes one of `dedup`")
@@ -41,10 +57,7 @@ def without_copies(selection: Selection, names: pa.Table, result: Location) -> p
         keepers = others if selection.version is None else set()  # It may lie inside the folder.
     else:
         listed, keepers = {row["image_id"] for row in present}, _keepers(present, images, pairs)
-    kept = [n for n, pair in enumerate(pairs) if pair[0] not in listed or pair in keepers]
-    if not kept:
-        raise InputError(f"--without {result} leaves no image: each has a copy in the other corpus")
-    return take_rows(names, np.array(kept))
+    return np.flatnonzero([pair[0] not in listed or pair in keepers for pair in pairs])
 
 
 def _keepers(

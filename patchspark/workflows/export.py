@@ -41,14 +41,15 @@ def export(
     output: PathLike,
     overwrite: bool = False,
     manifest: bool = False,
-    without: PathLike | None = None,
+    without: PathLike | Sequence[PathLike] | None = None,
     subset: Subset = Subset(),
     engine: EngineLike = None,
 ) -> ExportResult:
     """Write each image's bytes, checked against its id, under each name that was selected.
 
     `manifest` adds a CSV file with each file's id, names and metadata. `without` is the output
-    folder of a `dedup` run, whose copies are left out. A pattern that matches nothing is refused.
+    folder of a `dedup` run, or a list of them, whose copies are left out. A pattern that matches
+    nothing is refused.
 
     >>> result = patchspark.export(corpus="corpus", output="exported", manifest=True)
     """
@@ -57,7 +58,7 @@ def export(
     names, counts = selection.names("path", "metadata"), {}
     folder = _claim(output, overwrite, selection, stored.image_names)
     if without is not None:
-        kept = without_copies(selection, names, Location.of(without))
+        kept = without_copies(selection, names, without)
         names, counts = kept, {"dropped": len(names) - len(kept)}
     selection = selection.having(names["image_id"])
     numbers = pc.index_in(names["image_id"], selection.catalog["image_id"])

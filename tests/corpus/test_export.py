@@ -154,7 +154,7 @@ def test_rows_of_a_table_get_an_extension_also_from_a_plain_folder(tmp_path, cor
     assert export(folder, tmp_path / "plain") == files
 
 
-def test_without_follows_a_real_dedup_run(tmp_path):
+def test_without_follows_a_real_dedup_run(cli, tmp_path):
     def saved(seed, side):
         return encode(
             np.asarray(Image.fromarray(photo(seed, 240, 240)).resize((side, side))), "JPEG"
@@ -167,6 +167,9 @@ def test_without_follows_a_real_dedup_run(tmp_path):
     patchspark.dedup(corpus=train, against=test, output=tmp_path / "leaks", engine=THREADS)
     assert export(train, tmp_path / "one", without=tmp_path / "copies") == ["a.jpg", "b.jpg"]
     assert export(train, tmp_path / "two", without=tmp_path / "leaks") == ["a.jpg", "small.jpg"]
+    both = "--without", tmp_path / "leaks", "--without", tmp_path / "copies"
+    cli("export", "--corpus", train, *both, "--output", tmp_path / "both")
+    assert [file.name for file in tmp_path.glob("both/*.jpg")] == ["a.jpg"]
 
 
 def test_without_leaks_keeps_a_test_set_that_lies_inside_the_folder(tmp_path):
