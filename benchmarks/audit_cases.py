@@ -147,7 +147,7 @@ def cloned_cases(hosts: Sequence[Path], folder: Path, seed: int) -> list[Case]:
             (random.uniform(0.8, 1.25), random.uniform(-180, 180)) if number % 2 else (1, 0)
         )
         for origin, cell in zip(cells := _cells(image, random), np.roll(cells, 1, 0), strict=True):
-            top, left = origin * _CELL + 30
+            top, left = (origin * _CELL + 30).tolist()
             piece = image.crop((left, top, left + size / scale, top + size / scale))
             if _is_textured(piece := piece.resize((size, size), Image.Resampling.LANCZOS)):
                 box = _paste_turned(image, piece, angle, cell, random)
@@ -192,7 +192,8 @@ def _textured_piece(
         if min(image.size) < side:
             continue
         spare = (np.array(image.size) * rim).astype(int)
-        left, top = spare + random.integers(np.maximum(image.size - 2 * spare - side, 0) + 1)
+        room = np.maximum(image.size - 2 * spare - side, 0)
+        left, top = (spare + random.integers(room + 1)).tolist()
         piece = image.crop((left, top, left + side, top + side))
         piece = piece.resize((size, size), Image.Resampling.LANCZOS)
         if _is_textured(piece):
@@ -215,7 +216,7 @@ def _whole_copy(source: Path, kind: str, path: Path, random: np.random.Generator
     if kind == "thumbnail":
         image.thumbnail((160, 160))
     else:
-        left, top = random.integers([width // 2, height // 2])
+        left, top = random.integers([width // 2, height // 2]).tolist()
         image = image.crop((left, top, left + width // 2, top + height // 2))
     image.save(path, quality=60)
     scale = image.width / width if kind == "thumbnail" else 1

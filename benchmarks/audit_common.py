@@ -192,7 +192,7 @@ class Pairs:
         side = 64 * 2 ** random.random() if kind == 4 else 24 * 7 ** random.random()
         size = np.minimum(side * random.uniform(0.9, 1.3, 2), source.size).astype(int)
         origin = random.integers(source.size - size + 1)
-        piece = source.crop((*origin, *(origin + size)))
+        piece = source.crop(np.r_[origin, origin + size].tolist())
         if random.random() < 0.4:
             piece = ImageEnhance.Contrast(piece).enhance(random.uniform(0.6, 1.4))
             piece = ImageEnhance.Brightness(piece).enhance(random.uniform(0.7, 1.4))
