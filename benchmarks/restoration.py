@@ -1,18 +1,18 @@
 """Measure `upscale` and `denoise` on the standard test sets.
 
     python benchmarks/restoration.py upscale --factor 3    Set5 and Set14
-    python benchmarks/restoration.py jpeg                  factor 2, from JPEGs of BSDS val photos
-    python benchmarks/restoration.py kernels --factor 2    those and pages, shrunk in six ways
+    python benchmarks/restoration.py jpeg                  factor 2, from JPEGs of three sets
+    python benchmarks/restoration.py kernels --factor 2    photos and pages, shrunk in six ways
     python benchmarks/restoration.py white                 CBSD68 with white noise
     python benchmarks/restoration.py camera --pairs DIR    PolyU's CroppedImages
     python benchmarks/restoration.py clean                 what `denoise` does to clean photos
     python benchmarks/restoration.py bm3d                  the time of the `bm3d` package
     python benchmarks/restoration.py example               docs/images/restoration.png
 
-PATCHSPARK_DATA names the folder that holds bsds500, set5 and set14. The built-in priors are used,
-unless `--learn DIR` asks for ones learnt from the 400 BSDS500 train and test photos, among which
-is no test image. A prior that is already in that folder is not learnt or timed again. Times are
-those of the CPU, for one worker.
+PATCHSPARK_DATA names the folder that holds bsds500, voc100, set5 and set14. The built-in priors are
+used, unless `--learn DIR` asks for ones learnt from the 400 BSDS500 train and test photos, among
+which is no test image. A prior that is already in that folder is not learnt or timed again. Times
+are those of the CPU, for one worker.
 """
 
 import argparse
@@ -79,9 +79,15 @@ class Bench:
     def jpeg(self) -> None:
         """In RGB, against Pillow's bicubic. The files are 4:2:0, as most are."""
         verb = self.verb(2)
-        for quality in (20, 50, 75, 90):
-            found = gains(verb, self.some, 2, "bicubic", format="JPEG", quality=quality)
-            print(f"quality {quality}: {found}", flush=True)
+        sets = {
+            "BSDS500": "bsds500/val/*.jpg",
+            "VOC": "voc100/**/*.jpg",
+            "Set14": "set14/x2/high/*",
+        }
+        for (name, pattern), quality in product(sets.items(), (20, 50, 75, 90)):
+            truths = [Image.open(file).convert("RGB") for file in sorted(self.data.glob(pattern))]
+            found = gains(verb, truths, 2, "bicubic", format="JPEG", quality=quality)
+            print(f"{name}, quality {quality}: {found}", flush=True)
 
     def kernels(self) -> None:
         factor, rng = self.arguments.factor, np.random.default_rng(1000)

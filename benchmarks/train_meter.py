@@ -4,12 +4,16 @@ python benchmarks/train_meter.py PHOTOS... --work DIR
 """
 
 import string
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 from cameras import Shot, log_uniform, saved, shared, shoot, subject
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from scipy.ndimage import gaussian_filter
+from shrinking import sharp_square
+from skimage.util import montage, view_as_windows
 from torch import nn
 from training import Attention, Examples, Workshop, ship
 
@@ -20,8 +24,7 @@ from patchspark.imaging.encode import to_uint8
 
 SIDE = 256
 WIDTH = 64
-EXAMPLES = (7000, 4000)  # ordinary and harsh
-STEPS, HELD_OUT = 10_000, 500
+STEPS, HELD_OUT = 24_000, 500
 
 
 def drawing(rng: np.random.Generator) -> np.ndarray:
@@ -80,6 +83,45 @@ def harsh_example(photo: Image.Image, rng: np.random.Generator) -> tuple[Shot, b
     return shoot(clean, log_uniform(rng, 2, 12), rng, harsh=True), True
 
 
+def web_example(photo: Image.Image, rng: np.random.Generator) -> tuple[Shot, bool]:
+    """A small photo, whose detail is as fine as its noise."""
+    clean, kind = to_float(np.asarray(sharp_square(photo, SIDE, rng))), rng.random()
+    level, save = log_uniform(rng, 5, 22), shared if rng.random() < 0.7 else saved
+    if kind < 0.2:
+        return Shot(clean, clean, to_uint8(clean)), False
+    if kind < 0.42:
+        return Shot(clean, clean, save(clean, rng)), False
+    if kind < 0.67:
+        return shoot(clean, level, rng, harsh=rng.random() < 0.4), True
+    grain = rng.standard_normal((SIDE, SIDE, 4), np.float32)
+    angle = np.clip(rng.uniform(-0.8, 2), 0, np.pi / 2)  # from independent channels to grey grain
+    grain = np.cos(angle) * grain[..., :3] + np.sin(angle) * grain[..., 3:]
+    grain = gaussian_filter(grain, rng.uniform(0, 1.2), axes=(0, 1))
+    noisy = np.float32(clean + level / 255 * grain / grain.std()).clip(0, 1)
+    return Shot(clean, noisy, save(noisy, rng)), True
+
+
+def texture_example(photo: Image.Image, rng: np.random.Generator) -> tuple[Shot, bool]:
+    """Clean, and with no quiet block: a photo's busiest ones, or heaps of small shapes."""
+    if rng.random() < 0.2:
+        photo, largest = Image.new("RGB", (2 * SIDE, 2 * SIDE)), log_uniform(rng, 8, 60)
+        draw, saturation = ImageDraw.Draw(photo), log_uniform(rng, 5, 80)
+        for _ in range(int(min(1e6 / largest**2, 4000))):
+            colour = (rng.uniform(0, 255) + rng.normal(0, saturation, 3)).clip(0, 255).astype(int)
+            circle = (*rng.uniform(0, photo.width, 2), rng.uniform(0.2, 1) * largest)
+            draw.regular_polygon(circle, int(rng.integers(3, 20)), fill=tuple(colour.tolist()))
+        photo = photo.reduce(int(rng.integers(2, 5)))
+    else:
+        scale = min(rng.uniform(0.5, 1.5), 1)
+        photo = photo.resize([round(side * scale) for side in photo.size], Image.Resampling.LANCZOS)
+    photo = photo.convert("L").convert("RGB") if rng.random() < 0.35 else photo
+    shape = (meter.BLOCK, meter.BLOCK, 3)
+    blocks = view_as_windows(to_float(np.asarray(photo)), shape, meter.BLOCK).reshape(-1, *shape)
+    busiest = np.argsort(np.median(np.abs(np.diff(blocks[..., 1])), axis=(1, 2)))[-16:]
+    clean = montage(blocks[rng.choice(busiest, (SIDE // meter.BLOCK) ** 2)], channel_axis=3)
+    return Shot(clean, clean, saved(clean, rng, lossless=0.7)), False
+
+
 def measured(shot: Shot, grey: bool) -> tuple[np.ndarray, np.ndarray]:
     """The meter's input, and the noise's power in each block and band."""
     pictures = [shot.truth, shot.developed, shot.saved]
@@ -92,8 +134,8 @@ def measured(shot: Shot, grey: bool) -> tuple[np.ndarray, np.ndarray]:
     return meter.describe(file), power
 
 
-def measured_example(shop: Workshop, harsh: bool, rng: np.random.Generator) -> Examples:
-    shot, noisy = (harsh_example if harsh else example)(shop.photo(rng, SIDE), rng)
+def measured_example(shop: Workshop, kind: Callable, rng: np.random.Generator) -> Examples:
+    shot, noisy = kind(shop.photo(rng, SIDE), rng)
     rows, power = measured(shot, grey=rng.random() < 0.08)
     return {"rows": rows, "power": np.float32(power), "noisy": np.float32(noisy)}
 
@@ -138,8 +180,9 @@ def train(examples: Examples, steps: int) -> Attention:
 
 def main() -> None:
     shop, sets = Workshop(__doc__), []
-    for harsh, count in enumerate(EXAMPLES):
-        make = partial(measured_example, shop, bool(harsh), np.random.default_rng(harsh))
+    counts = {example: 7000, harsh_example: 4000, web_example: 7500, texture_example: 2000}
+    for seed, (kind, count) in enumerate(counts.items()):
+        make = partial(measured_example, shop, kind, np.random.default_rng(seed))
         sets.append(shop.examples("meter", count, make))
     examples = {name: np.concatenate([one[name] for one in sets]) for name in sets[0]}
     ship("meter", train(examples, STEPS))

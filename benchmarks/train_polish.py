@@ -20,7 +20,7 @@ from patchspark.core.restore.reduction import KINDS
 from patchspark.core.restore.resampling import bicubic
 from patchspark.imaging.decode import read_picture, to_float
 
-SIDE, CROP, BATCH, STEPS = 192, 40, 12, 11_000
+SIDE, CROP, BATCH, STEPS = 192, 40, 12, 20_000
 RATE, KNEES = 1.3e-3, (0.05, 5)
 EXAMPLES = {2: 3600, 3: 1000, 4: 1200}
 TURNS = (2, 2, 3, 2, 2, 2, 4, 2)  # the factor of each step

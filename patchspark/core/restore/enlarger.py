@@ -14,9 +14,9 @@ from patchspark.core.restore.resampling import Small, bicubic
 
 _AS_GOOD_AS_CLEAN = 98  # a JPEG quality
 _SURELY_FILTERED = 0.7  # the odds from which a clean picture is of the kind that a prior learnt
-# Averaged and dropped pixels are easily confused, and need opposite corrections. As their odds
-# rise over this range, so does the share of the result that is left to bicubic interpolation.
-_ALIASED = (0.3, 0.8), (0, 0.45)
+# The other kinds are easily confused, and need opposite corrections. As their odds rise over this
+# range, so does the share of the result that is left to bicubic interpolation.
+_HARSH = (0.3, 0.8), (0, 0.5)
 _CRUSHED = (
     (10, 45),
     (0.3, 0),
@@ -27,14 +27,14 @@ def enlarged(
     model: Upscaler, compression: Compression | None, odds: Floats, tile: Floats
 ) -> Floats:
     """`odds` are the probabilities of each kind of reduction, and `tile` is RGB or grey."""
-    small, (smooth, crisp, averaged, dropped, _) = to_ycc(tile), odds
+    small, (smooth, crisp, *_) = to_ycc(tile), odds
     drafted = draft(model, compression, small)
     if not compression and smooth + crisp >= _SURELY_FILTERED:
         return from_ycc(drafted)
     plain = bicubic(small, model.clean.factor)
     detail = polished(with_chroma(small), with_chroma(drafted - plain), compression, odds)
     quality = compression.quality if compression else 100
-    caution = max(np.interp(averaged + dropped, *_ALIASED), np.interp(quality, *_CRUSHED))
+    caution = max(np.interp(1 - smooth - crisp, *_HARSH), np.interp(quality, *_CRUSHED))
     return from_ycc(plain + np.float32(1 - caution) * detail[..., : tile.shape[2]])
 
 

@@ -14,9 +14,9 @@ from patchspark.core.restore.planes import FROM_YCC, TO_YCC, Floats, from_ycc, l
 from patchspark.core.restore.white import measure_grain
 
 _FAINTEST, _FAINTEST_UNREAD = 1 / 255, 4 / 255
-_STRONG, _LIKELY, _FLAT = 6 / 255, 0.7, 0.78
+_VISIBLE, _STRONG, _LIKELY, _FLAT = 4 / 255, 6 / 255, 0.7, 0.78
 _CLEAN_BELOW, _DOUBTFUL_BELOW = -2.5, 0.5  # log odds
-_SHARE_WEIGHT, _SLIGHT_SHARE, _USUAL_SHARE, _CERTAIN = 1.5, 0.03, 0.12, 0.985
+_SHARE_WEIGHT, _SLIGHT_SHARE, _USUAL_SHARE, _CERTAIN = 1.5, 0.03, 0.12, 0.95
 _MARGINS = np.array([[1.2], [1.4], [1.4]])  # on the measured deviation of luma and chroma
 _FLOOR = 0.25  # no band is taken to be much fainter than this share of its channel's strongest
 _ROUNDING = 0.35  # the deviation that compression adds, in its steps
@@ -119,8 +119,8 @@ def estimate_noise(
     evidence = logit(reading.belief) + _SHARE_WEIGHT * np.log(reading.share / _USUAL_SHARE + 1e-9)
     camera = _camera_noise(reading, samples.shape[2])
     noise = white if _is_white(camera, white.level) else camera
-    # Strong noise is seldom in doubt. What is, and explains little of the detail, is texture.
-    is_suspect = noise.level > _STRONG and reading.belief < _LIKELY
+    # Visible noise is seldom in doubt. What is, and explains little of the detail, is texture.
+    is_suspect = noise.level > _VISIBLE and reading.belief < _LIKELY
     is_texture = is_suspect and reading.share < _SLIGHT_SHARE
     # JPEG takes the colour out of white noise, which the meter then mistakes. But it stays flat.
     is_plain = grain.level > _STRONG and grain.flatness > _FLAT
