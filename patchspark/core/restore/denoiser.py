@@ -19,6 +19,7 @@ _SPARSE_ROUNDS = (
     Grouping(side=4, step=4, size=48, strength=1.3, enough=3),
     Grouping(side=6, step=5, size=64, strength=0.75, enough=4),
 )
+_ONWARD = 0.15  # the rounds keep some errors of the first estimate, so the result moves on from it
 _SMALLEST_SIDE = 16
 _HALVINGS = 2
 _HANDOVER = 0.9  # the share of its own frequencies up to which a halved picture has a say
@@ -55,10 +56,10 @@ class Denoiser:
             if self._clipped:
                 samples = noise.whiten(unclip_samples(noisy, noise.unwhiten(guide), noise.level))
             guide = refine(samples, guide, np.square(gain), grouping)
-        estimate = noise.unwhiten(guide)
+        result = noise.unwhiten(guide)
         if self._coarser:
-            estimate = _merged(estimate, self._coarser(_halved(noisy)))
-        return estimate[:height, :width]
+            result = _merged(result + _ONWARD * (result - estimate), self._coarser(_halved(noisy)))
+        return result[:height, :width]
 
 
 def _halved(image: Floats) -> Floats:
