@@ -14,6 +14,7 @@ from patchspark.core.aspect.networks import build_network
 from patchspark.core.aspect.networks.base import ViewBatch, as_pixels
 from patchspark.core.aspect.networks.dinov2 import Dinov2
 from patchspark.core.aspect.networks.int8 import Int8Linear
+from patchspark.core.aspect.networks.paper import PaperNetwork
 from tests.pictures import photo
 
 
@@ -91,6 +92,21 @@ def test_the_last_batch_norm_starts_at_the_labels_and_the_loss_is_l1():
     outputs = network(batch.pixels).detach()
     assert (outputs.mean(), outputs.std(correction=0)) == pytest.approx((1.25, 0.25), abs=0.01)
     assert network.losses(torch.tensor([1.0, 2.0]), torch.tensor([1.5, 1.0])).tolist() == [0.5, 1]
+
+
+def test_the_outputs_spread_outlasts_features_that_say_nothing_yet():
+    torch.manual_seed(0)
+    network = PaperNetwork(nn.Identity(), 8)
+    ratios = torch.tensor([0.75, 1.33, 1.33, 1.5] * 8)
+    network.start_from(ViewBatch(torch.empty(0), ratios))
+    (optimizer,) = network.optimizers()
+    for group in optimizer.param_groups:
+        group["lr"] = 0.01 * group.get("pace", 1)
+    for _ in range(80):
+        optimizer.zero_grad()
+        network.losses(network(torch.randn(32, 8)), ratios).mean().backward()
+        optimizer.step()
+    assert network(torch.randn(32, 8)).std() > 0.7 * ratios.std()
 
 
 def test_the_dinov2_blocks_compute_what_timm_does():

@@ -87,7 +87,12 @@ class PaperNetwork(RatioNetwork):
         return (outputs - targets).abs()
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.SGD(self.parameters(), momentum=0.9, weight_decay=5e-4)]
+        # Until the features say something, the loss is least when the output is constant. At full
+        # pace its scale reaches 0 within a few steps, and then no gradient reaches the features.
+        scale = self.output_norm.weight
+        others = [parameter for parameter in self.parameters() if parameter is not scale]
+        groups: list[dict[str, Any]] = [{"params": others}, {"params": [scale], "pace": 0.01}]
+        return [torch.optim.SGD(groups, momentum=0.9, weight_decay=5e-4)]
 
     def learning_rate(self, schedule: LearningSchedule, epoch: int, step: int, steps: int) -> float:
         last = min(_LAST_LEARNING_RATE, schedule.learning_rate)
