@@ -7,12 +7,14 @@ cache, report and all. FAISS is timed twice over: its search alone, and with dec
 the patches. Its time is linear in the patches, so where a row says so it searched only the first
 images and its time was scaled. Where it searched them all, the distances are compared.
 Both sides are timed by the CPU time that they use, which other work disturbs less than wall time.
+Each figure is the median of three runs.
 """
 
 import argparse
 import os
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +39,7 @@ from patchspark.core.reconstruct.mosaic import covering_corners
 from patchspark.core.search.queries import NO_IMAGE, chosen_corners, query_blocks, read_query
 from patchspark.imaging.inputs import list_inputs
 
-QUERY_IMAGES = 4
+QUERY_IMAGES, RUNS = 4, 3
 
 
 @dataclass(frozen=True)
@@ -106,13 +108,14 @@ def compare(workload: Workload, photos: list[Path], work: Path, kernel: str) -> 
     words += ["--output", work / "output", "--overwrite"]
     # Fills the compile cache. Which kernels run depends on the number of queries.
     command(*words, "--images", 3)
-    ours = command(*words)
+    ours = sorted((command(*words) for _ in range(RUNS)), key=attrgetter("cpu_seconds"))[RUNS // 2]
 
     images = [read_query(image, options, choose) for image in list_inputs(queries)]
     blocks = query_blocks(images, options, options.k, [NO_IMAGE] * len(images))
     vectors = np.concatenate([block.vectors for block in blocks])
     files = sorted(folder.iterdir())[: workload.faiss_images]
-    peer, distances = flat_search(files, vectors, options, kernel, work / "faiss-job")
+    runs = [flat_search(files, vectors, options, kernel, work / "faiss-job") for _ in range(RUNS)]
+    peer, distances = sorted(runs, key=lambda run: run[0]["search"])[RUNS // 2]
     scale = ours.summary["patches_searched"] / peer["patches"]
     note = f"FAISS scaled from {len(files)} images"
     if scale == 1:
