@@ -13,7 +13,9 @@ from patchspark.core.restore.prior import builtin_prior
 from patchspark.core.restore.resampling import Small, bicubic
 
 _AS_GOOD_AS_CLEAN = 98  # a JPEG quality
-_SURELY_FILTERED = 0.7  # the odds from which a clean picture is of the kind that a prior learnt
+# The odds from which a clean picture counts as of the kind that a prior learnt. At factor 4 the
+# kinds are hardest to tell apart, and that one is by far the commonest.
+_FILTERED = {2: 0.7, 3: 0.7, 4: 0.25}
 # The other kinds are easily confused, and need opposite corrections. As their odds rise over this
 # range, so does the share of the result that is left to bicubic interpolation.
 _HARSH = (0.3, 0.8), (0, 0.5)
@@ -28,10 +30,10 @@ def enlarged(
 ) -> Floats:
     """`odds` are the probabilities of each kind of reduction, and `tile` is RGB or grey."""
     small, (smooth, crisp, *_) = to_ycc(tile), odds
-    drafted = draft(model, compression, small)
-    if not compression and smooth + crisp >= _SURELY_FILTERED:
+    drafted, factor = draft(model, compression, small), model.clean.factor
+    if not compression and smooth + crisp >= _FILTERED[factor]:
         return from_ycc(drafted)
-    plain = bicubic(small, model.clean.factor)
+    plain = bicubic(small, factor)
     detail = polished(with_chroma(small), with_chroma(drafted - plain), compression, odds)
     quality = compression.quality if compression else 100
     caution = max(np.interp(1 - smooth - crisp, *_HARSH), np.interp(quality, *_CRUSHED))
