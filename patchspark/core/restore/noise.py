@@ -118,7 +118,7 @@ def estimate_noise(
     # The more of a picture's fine detail the noise would explain, the less there is to lose.
     evidence = logit(reading.belief) + _SHARE_WEIGHT * np.log(reading.share / _USUAL_SHARE + 1e-9)
     camera = _camera_noise(reading, samples.shape[2])
-    noise = white if _is_white(camera, white.level) else camera
+    noise = white if _is_white(camera, white.level, len(reading.tones)) else camera
     # Visible noise is seldom in doubt. What is, and explains little of the detail, is texture.
     is_suspect = noise.level > _VISIBLE and reading.belief < _LIKELY
     is_texture = is_suspect and reading.share < _SLIGHT_SHARE
@@ -138,11 +138,12 @@ def _camera_noise(reading: NoiseReading, channels: int) -> CameraNoise:
     return CameraNoise(reading.spectrum[:channels] * usual, reading.gains / usual)
 
 
-def _is_white(camera: CameraNoise, level: float) -> bool:
+def _is_white(camera: CameraNoise, level: float, blocks: int) -> bool:
     """Whether white noise of this level explains the reading. It can be measured more exactly."""
     shares = np.linalg.norm(TO_YCC, axis=1)[:, None] if len(camera.spectrum) == 3 else 1
     ratios = camera.spectrum[:, 2:] / (shares * level + 1e-9)
-    return bool(ratios.max() < _WHITE_TOLERANCE * ratios.min() and 0.6 < ratios.mean() < 1.3)
+    tolerance = _WHITE_TOLERANCE * (1 + 1 / blocks)  # A reading of few blocks is rough.
+    return bool(ratios.max() < tolerance * ratios.min() and 0.6 < ratios.mean() < 1.3)
 
 
 def _radial(spectrum: np.ndarray, down: np.ndarray, across: np.ndarray) -> Floats:
