@@ -37,7 +37,7 @@ def test_the_demo_runs_and_a_missing_extra_is_named(installed):
         (f"search {photo} --corpus patchspark-demo/demo-corpus --output b --device cuda", "gpu"),
     ]:
         refused = installed(words)
-        assert (refused.returncode, f"patchspark[{extra}]" in refused.stderr) == (2, True)
+        assert (refused.returncode, f"`{extra}` extra" in refused.stderr) == (2, True)
 
 
 def test_the_demo_runs_from_a_zipped_package(tmp_path):
