@@ -58,9 +58,8 @@ WORKLOADS = [
     Workload("reconstruct-4x4", "photos-400", None, {"patch_size": 4, "k": 1}, 6),
     Workload("reconstruct-8x8", "photos-400", None, {"patch_size": 8, "k": 1}, 10),
     Workload("adaptive-lsh", settings={"method": "adaptive-lsh"}, faiss_images=20),
-    Workload("1-query", queries=1),
-    Workload("1-query-400", "photos-400", queries=1),
-    Workload("100000-queries", "photos-20", 100_000, {"k": 10}, 1),
+    Workload("1-query", queries=1, faiss_images=None),
+    Workload("1-query-400", "photos-400", queries=1, faiss_images=None),
     Workload("k-1000", settings={"k": 1000}),
     Workload("3x3", settings={"patch_size": 3}),
     Workload("32x32", "photos-20", settings={"patch_size": 32}, faiss_images=1),
@@ -71,6 +70,8 @@ WORKLOADS = [
     Workload("noise", "noise-20"),
     Workload("1-megapixel", "medium-20", faiss_images=2),
     Workload("12-megapixels", "large-1", faiss_images=None),
+    # Last, since a later command would inherit this process's peak memory.
+    Workload("100000-queries", "photos-20", 100_000, {"k": 10}, 1),
 ]
 
 
