@@ -77,8 +77,11 @@ def resumed(train, tmp_path_factory):
     return output, summary
 
 
-def test_the_loss_falls(resumed):
-    errors = [epoch["train_error"] for epoch in resumed[1]["history"]]
+def test_the_loss_falls(train, tmp_path):
+    """With all photos in one batch. Small ones' norms move the loss as much as learning does."""
+    options = ["--batch-size", "19", "--learning-rate", "0.1", "--epochs", "8"]
+    summary, _ = finish(train(tmp_path, "--engine", "threads", *options))
+    errors = [epoch["train_error"] for epoch in summary["history"]]
     assert errors[-1] < 0.8 * errors[0]
 
 
