@@ -113,8 +113,7 @@ def _described(frames: np.ndarray, samples: np.ndarray, twins: bool) -> Keypoint
     projection, odd = _projection()
     vectors = np.zeros((len(samples), DIMENSIONS), np.float32)
     _project(samples, projection, vectors)
-    hands, vectors = vectors[:, -1], _at_length(vectors)
-    flipped = hands < 0
+    flipped, vectors = vectors[:, -1] < 0, _at_length(vectors)
     if twins:
         doubtful = np.flatnonzero(np.abs(vectors[:, -1]) < _DOUBTFUL_HAND * LENGTH)
         rows = np.concatenate([np.arange(len(frames)), doubtful])

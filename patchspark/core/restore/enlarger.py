@@ -19,10 +19,8 @@ _FILTERED = {2: 0.7, 3: 0.7, 4: 0.25}
 # The other kinds are easily confused, and need opposite corrections. As their odds rise over this
 # range, so does the share of the result that is left to bicubic interpolation.
 _HARSH = (0.3, 0.8), (0, 0.5)
-_CRUSHED = (
-    (10, 45),
-    (0.3, 0),
-)  # the same by JPEG quality: the blocks may be all that shows a texture
+# The same by JPEG quality: the blocks may be all that shows a texture.
+_CRUSHED = (10, 45), (0.3, 0)
 
 
 def enlarged(
